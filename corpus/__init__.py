@@ -1,0 +1,1 @@
+"""Sample models, generated programs, and the runs that compare them."""

@@ -1,0 +1,1 @@
+"""The ways in: command line, pytest plugin and `torch.compile` back ends."""

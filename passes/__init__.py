@@ -1,0 +1,1 @@
+"""Rules, the driver that applies the proved ones, and its record."""

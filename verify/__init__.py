@@ -1,0 +1,24 @@
+"""The trusted base: the integer prover, the meanings of ops, and the obligations built from them."""
+
+from importlib import import_module
+from typing import Any
+
+from fxproof.verify.verdict import Cause, Contract, Counterexample, Part, Status, Verdict
+
+# Loaded on first use, so that the integer prover starts without torch.
+_HOMES = {
+    "prove": "arith.claims",
+    "simplify": "arith.simplifier",
+    "validate": "validation",
+    "validate_pass": "pass_validation",
+    "Facts": "facts",
+    "meaning": "ops.custom",
+}
+
+__all__ = ["Cause", "Contract", "Counterexample", "Part", "Status", "Verdict", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Integer formulas and their prover. Nothing here imports torch."""
