@@ -1,0 +1,1 @@
+"""Runs two sides on real inputs. Nothing here proves, and nothing else refutes."""
