@@ -20,12 +20,14 @@ INT, BOOL = "Int", "Bool"
 class Term:
     """`op` is a key of `BUILDERS`, or one of the three that carry a `name`: symbol, apply and builtin."""
 
-    __slots__ = ("__weakref__", "args", "name", "op", "order", "sort")
+    __slots__ = ("__weakref__", "args", "divides", "name", "op", "order", "size", "sort")
     op: str
     name: str
     sort: str
     args: tuple[Expr, ...]
     order: int  # a digest of the tree: sorts operands the same way in every process
+    size: int  # how many operators and symbols it has when written out
+    divides: bool  # whether one of them is `//` or `%`
 
     def __add__(self, other: Int) -> Int:
         return add(self, other)
@@ -90,6 +92,11 @@ def _term(op: str, sort: str, args: tuple[Expr, ...], name: str = "") -> Term:
     term = Term()
     term.op, term.name, term.sort, term.args = op, name, sort, args
     term.order = hash((zlib.crc32(f"{op} {name}".encode()), *map(_order, args)))
+    term.size, term.divides = 1, op in ("floordiv", "mod")
+    for x in args:
+        if isinstance(x, Term):
+            term.size += x.size
+            term.divides |= x.divides
     with _creating:
         return _terms.setdefault(key, term)
 

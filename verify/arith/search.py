@@ -1,0 +1,201 @@
+"""The proposals that shorten a problem: quotients, truth values, case splits. Not trusted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import combinations, islice
+from typing import Any
+
+from fxproof.verify.arith.algebra import content, degree_order, divide, shared
+from fxproof.verify.arith.bounds import Bounds, Proof, Shared, cancel, product
+from fxproof.verify.arith.lemmas import Instance
+from fxproof.verify.arith.nodes import Formula, Node, Nodes
+from fxproof.verify.arith.polynomials import Poly, constant, variable
+from fxproof.verify.arith.terms import INT, Bool, Term
+
+STEPS = 30_000
+
+
+def easiest_first(conditions: Iterable[Bool], disjuncts: bool = False) -> list[Bool]:
+    """A reordering in which the conditions that help to simplify others come before them."""
+
+    def difficulty(term: Bool) -> tuple[bool, bool, int]:
+        if not isinstance(term, Term):
+            return False, False, 0
+        if disjuncts:
+            return not (term.op == "not" and term.args[0].op == "and"), False, term.size  # type: ignore[union-attr]
+        return term.divides, term.op != "eq", term.size
+
+    return sorted(conditions, key=difficulty)
+
+
+class Search(Bounds):
+    @classmethod
+    def start(cls, nodes: Nodes, effort: float) -> Search:
+        return cls(Shared(nodes, STEPS * effort))
+
+    @property
+    def instances(self) -> Iterable[Instance]:
+        return self.shared.instances
+
+    def _use(self, proof: Proof | None) -> bool:
+        self.shared.instances.update(dict.fromkeys(proof or ()))
+        return proof is not None
+
+    def learns_from(self, formula: Formula) -> bool:
+        if not isinstance(formula, Node):
+            return False
+        if formula.op in ("not", "and", "or"):
+            return any(map(self.learns_from, formula.args))
+        return formula.op in ("nonneg", "zero")
+
+    def rewritten(self, p: Poly) -> Poly:
+        p, proof = self.rewrite(p)
+        self._use(proof)
+        return p
+
+    def truth(self, formula: Node) -> bool | None:
+        if formula in self.assumed:
+            return True
+        if formula.op == "not":
+            inner = self.truth(formula.args[0])
+            return None if inner is None else not inner
+        (p,) = formula.args
+        if self._use(self._all_nonneg(p) if formula.op == "nonneg" else self._all_nonneg(p, -p)):
+            return True
+        if self._use(self.nonneg(-p - 1)) or (formula.op == "zero" and self._use(self.nonneg(p - 1))):
+            return False
+        return False if self.nodes.negation(formula) in self.assumed else None
+
+    def extreme(self, value: Poly, a: Poly, b: Poly, a_wins: Formula) -> Poly:
+        """`value` is the lesser or the greater of `a` and `b`."""
+        if not isinstance(a_wins, Node):
+            return value
+        (lead,) = a_wins.args
+        for winner, margin in ((a, lead), (b, -lead)):
+            if self._use(self.nonneg(margin)):
+                return winner
+        for operand in (a, b):
+            self.learn(operand - value if lead == b - a else value - operand, ())
+        return value
+
+    def quotient(self, x: Poly, d: Poly) -> tuple[Poly, bool] | None:
+        """`x // d`, and whether `d` is positive; None when its sign is not known."""
+        for sign in (1, -1):
+            if self._use(self.nonneg(d * sign - 1)):
+                k, proof = self._quotient(x * sign, d * sign, 0)
+                self._use(proof)
+                if (twin := self.nodes.known.get(("floordiv", INT, (x, d), ""))) and (gap := variable(twin.number) - k):
+                    self._use(cancel(d * sign, gap) + cancel(d * sign, -gap))
+                return k, sign > 0
+        return None
+
+    def _all_nonneg(self, *polynomials: Poly) -> Proof | None:
+        proof: Proof = ()
+        for p in polynomials:
+            if (part := self.nonneg(p)) is None:
+                return None
+            proof += part
+        return proof
+
+    def _quotient(self, x: Poly, d: Poly, depth: int) -> tuple[Poly, Proof]:
+        """`k`, and a proof that `0 <= x - k*d < d`, which is remembered. `d` is positive."""
+        self.spend()
+        whole, part = divide(x, d)
+        if size := d.constant:
+            carry = part.get((), 0) // size
+            whole, part = whole + carry, part - carry * size
+        k, proof = self._proper_quotient(part, d, depth) if part else (part, ())
+        k += whole
+        if k != whole and whole.constant is None and (small := self._small_quotient(x, d)):
+            k, proof = small
+        remainder = x - k * d
+        if k.constant is None:
+            self.learn(remainder, proof)
+            self.learn(d - remainder - 1, proof)
+        return k, proof
+
+    def _small_quotient(self, x: Poly, d: Poly) -> tuple[Poly, Proof] | None:
+        if self.nonneg(x) is None:
+            candidates = (-1,)
+        else:
+            candidates = (0,) if self.nonneg(d - x - 1) is not None else (1,)
+        for k in candidates:
+            if (proof := self._all_nonneg(d * (k + 1) - x - 1, x - d * k)) is not None:
+                return constant(k), proof
+        return None
+
+    def _proper_quotient(self, x: Poly, d: Poly, depth: int) -> tuple[Poly, Proof]:
+        if small := self._small_quotient(x, d):
+            return small
+        if depth < 12:
+            for c in self._factors(x, d):  # (c*y + r) // (c*e) == y // e, for 0 <= r < c
+                (y, r), e = divide(x, c), divide(d, c)[0]
+                for borrow in (0, 1):
+                    low = r + c * borrow
+                    if (proof := self._all_nonneg(low, c - low - 1, c - 1, e - 1)) is not None:
+                        k, inner = self._quotient(y - borrow, e, depth + 1)
+                        left = y - borrow - k * e
+                        return k, proof + inner + product(c, left) + product(c, e - left - 1)
+            if x[max(x, key=degree_order)] < 0 and all(c < 0 for m, c in x.items() if m):
+                k, proof = self._quotient(-x - 1, d, depth + 1)  # x // d == -((-x - 1) // d) - 1
+                return -k - 1, proof
+            for m, coefficient in sorted(x.items(), reverse=True):  # (y//a + r) // d == (y + r*a) // (a*d)
+                if len(m) == 1 and coefficient == 1 and self.nodes[m[0]].op == "floordiv":
+                    y, a = self.nodes[m[0]].args
+                    if self.rewrite(y)[0] is y and (proof := self._all_nonneg(a - 1, a * d - 1)) is not None:
+                        k, inner = self._quotient(y + (x - variable(m[0])) * a, a * d, depth + 1)
+                        left = x - k * d
+                        return k, proof + inner + cancel(a, left) + cancel(a, d - left - 1)
+        return self.nodes.value("floordiv", INT, (x, d)), ()
+
+    def _factors(self, x: Poly, d: Poly) -> Iterator[Poly]:
+        """Factors of the divisor that part of the dividend has too, the greatest first."""
+        ((n, e),) = (common := content([d])).items()
+        found = {(shared(m, n), math.gcd(c, e)) for m, c in x.items() if m}
+        found |= {(shared(m, other), math.gcd(c, k)) for (m, c), (other, k) in combinations(sorted(found), 2)}
+        rest = divide(d, common)[0]
+        for m, c in sorted(found, key=lambda item: (len(item[0]), item[1], item[0]), reverse=True):
+            if m or c > 1:
+                yield Poly({m: c})
+        if len(d) > 1 and common.constant != 1 and divide(x, rest)[0]:
+            yield rest
+
+    def case_split(self, goal: Formula, depth: int) -> Formula | None:
+        """A condition whose two sides may each be easier than the goal."""
+        if goal is True or goal is False:
+            return None
+        open_nodes = sorted(self.nodes.under(goal), key=lambda node: node.number)
+        self._compare_arguments(open_nodes)
+        if depth > 0:
+            for condition in self._conditions(open_nodes):
+                if isinstance(condition, Node) and self.truth(condition) is None:
+                    return condition
+        return None
+
+    def _compare_arguments(self, open_nodes: list[Node]) -> None:
+        """Helps Z3 to see that two calls of a function have equal arguments."""
+        calls: dict[Any, list[Node]] = {}
+        for node in open_nodes:
+            if node.op in ("apply", "builtin"):
+                calls.setdefault((node.name, len(node.args)), []).append(node)
+        for first, second in islice((pair for group in calls.values() for pair in combinations(group, 2)), 64):
+            for a, b in zip(first.args, second.args, strict=True):
+                if isinstance(a, Poly) and isinstance(b, Poly):
+                    self._use(self._all_nonneg(a - b, b - a))
+
+    def _conditions(self, open_nodes: list[Node]) -> Iterator[Formula]:
+        for node in open_nodes:
+            if node.op == "ite":
+                yield from (test for test in self.nodes.under(node.args[0]) if test.op in ("nonneg", "zero"))
+            elif node.op in ("floordiv", "mod"):
+                x, d = node.args
+                yield self.nodes.nonneg(d - 1)
+                yield self.nodes.nonneg(-d - 1) if self.nonneg(-d) is not None else True
+                for k in (0, 1, -1):  # the quotient is k or k - 1
+                    if self._all_nonneg(x - d * (k - 1), d * (k + 1) - x - 1) is not None:
+                        yield self.nodes.nonneg(x - d * k)
+        for formula in sorted((f for f in self.assumed if isinstance(f, Node)), key=lambda node: node.number):
+            if formula.op == "or":
+                yield from (test for test in self.nodes.under(formula) if test.op in ("nonneg", "zero"))

@@ -1,0 +1,79 @@
+"""The only module that calls Z3. Trusted."""
+
+from __future__ import annotations
+
+import math
+import threading
+from fractions import Fraction
+from typing import Any
+
+import z3
+
+# Budgets count Z3's own steps, so they do not depend on the machine. The clock only stops what they miss.
+QUICK_STEPS = 40_000
+SECONDS = 20
+QUERIES_PER_CONTEXT = 2000
+
+_local = threading.local()
+
+
+def _solver(context: z3.Context, steps: float, tactic: str | None, interruptible: bool) -> z3.Solver:
+    solver = z3.Tactic(tactic, context).solver() if tactic else z3.SimpleSolver(ctx=context)
+    solver.set(rlimit=max(1, min(int(steps), 2**31)), timeout=1000 * SECONDS, ctrl_c=interruptible)
+    return solver
+
+
+def _check(solver: z3.Solver, script: str) -> bool | None:
+    context = solver.ctx.ref()
+    assertions = z3.parse_smt2_string(script, ctx=solver.ctx)
+    for k in range(len(assertions)):
+        z3.Z3_solver_assert(context, solver.solver, z3.Z3_ast_vector_get(context, assertions.vector, k))
+    result = z3.Z3_solver_check(context, solver.solver)
+    if result == z3.Z3_L_UNDEF and "keyboard" in solver.reason_unknown():
+        raise KeyboardInterrupt
+    return None if result == z3.Z3_L_UNDEF else result == z3.Z3_L_TRUE
+
+
+def quickly_satisfiable(script: str) -> bool | None:
+    """A short try in this thread's own solver, which saves setting one up. None decides nothing: try a `Run`."""
+    solver, left = getattr(_local, "state", None) or (
+        _solver(z3.Context(), QUICK_STEPS, None, False),
+        QUERIES_PER_CONTEXT,
+    )
+    _local.state = None  # an error or an interrupt leaves no half-used solver behind
+    solver.push()
+    result = _check(solver, script)
+    solver.pop()
+    _local.state = (solver, left - 1) if left and result is not None else None
+    return result
+
+
+class Run:
+    """One check in a context of its own, so that nothing earlier can change its answer or its model."""
+
+    def __init__(self, script: str, steps: float, tactic: str | None = None) -> None:
+        self._solver = _solver(z3.Context(), steps, tactic, threading.current_thread() is threading.main_thread())
+        self.satisfiable = _check(self._solver, script)
+
+    def value(self, declarations: str, expression: str) -> int | bool | float | None:
+        probe = z3.parse_smt2_string(f"{declarations}\n(assert (= {expression} {expression}))", ctx=self._solver.ctx)
+        return _python_value(self._solver.model().eval(probe[len(probe) - 1].arg(0), model_completion=True))
+
+
+def _python_value(x: Any) -> int | bool | float | None:
+    if z3.is_true(x) or z3.is_false(x):
+        return z3.is_true(x)
+    if z3.is_int_value(x) or z3.is_bv_value(x):
+        return x.as_long()
+    if z3.is_algebraic_value(x):
+        x = x.approx(20)
+    if z3.is_fp_value(x):
+        if x.isNaN():
+            return math.nan
+        if x.isInf() or x.isZero():
+            return math.copysign(math.inf if x.isInf() else 0.0, -1 if x.isNegative() else 1)
+        x = z3.simplify(z3.fpToReal(x, x.ctx))
+    if z3.is_rational_value(x):
+        exact: Fraction = x.as_fraction()
+        return float(exact) if abs(exact) < 2**1024 - 2**970 else math.inf if exact > 0 else -math.inf
+    return None
