@@ -1,0 +1,129 @@
+"""What a graph's ShapeEnv enforces at run time, as premises. Trusted. Nothing here adds a guard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+from fxproof.verify.arith.premises import Premises
+from fxproof.verify.arith.terms import Bool, Expr, eq, le, symbols
+from fxproof.verify.sympy_terms import Reader, Untranslatable, to_sympy
+
+__all__ = ["MAX_SIZE", "Untranslatable", "premises_of", "premises_of_env", "shape_env_of", "sympy_of", "term_of"]
+
+MAX_SIZE = 2**63 - 1
+_SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
+
+
+def term_of(value: Any) -> Expr:
+    """An int, bool, SymInt, SymBool or sympy expression, as Python would evaluate it."""
+    if isinstance(value, int):
+        return value
+    if isinstance(value, _SYMBOLIC):
+        value = getattr(value.node, "expr", value)
+    if not isinstance(value, sympy.Basic):
+        raise Untranslatable(f"{value!r} is neither an integer nor a condition")
+    return _read(value)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _read(expr: sympy.Basic) -> Expr:
+    return Reader(in_python=True).read(expr)
+
+
+def sympy_of(term: Expr, shape_env: ShapeEnv | None) -> Any:
+    """The term over the ShapeEnv's own symbols, whose assumptions sympy may use to fold it."""
+    known = shape_env.var_to_range if shape_env else ()
+    return to_sympy(term, {x.name: x for x in known if isinstance(x, sympy.Symbol)})
+
+
+def _leaves(node: fx.Node) -> list[Any]:
+    leaves: list[Any] = []
+    fx.node.map_aggregate(node.meta.get("val", node.meta.get("example_value")), leaves.append)
+    return leaves
+
+
+def shape_env_of(gm: fx.GraphModule) -> ShapeEnv | None:
+    for node in gm.graph.nodes:
+        for value in _leaves(node):
+            holder = value.node if isinstance(value, _SYMBOLIC) else getattr(value, "fake_mode", None)
+            if (env := getattr(holder, "shape_env", None)) is not None:
+                return env
+    return None
+
+
+def premises_of(gm: fx.GraphModule, data_dependent: bool = True) -> Premises:
+    """Without `data_dependent`, nothing comes from runtime assertions or is said of unbacked symbols."""
+    env = shape_env_of(gm)
+    if env is None:
+        return Premises(())
+    sources = gm.graph.find_nodes(op="placeholder")
+    if len(env.var_to_range) > len(env.backed_var_to_val):
+        sources += [node for node in gm.graph.nodes if node.meta.get("unbacked_bindings")]
+    tensors = [x for node in sources for x in _leaves(node) if isinstance(x, torch.Tensor) and not x.is_nested]
+    sizes = {getattr(n.node, "expr", None): None for x in tensors for n in x.shape if isinstance(n, torch.SymInt)}
+    # An assertion inside a branch lands in the same ShapeEnv, but is checked only when that branch runs.
+    branches = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
+    data_dependent &= not any(gm.graph.find_nodes(op="call_function", target=op) for op in branches)
+    exported = hasattr(gm, "range_constraints") or "inline_constraints" in gm.meta
+    return premises_of_env(env, sizes, data_dependent=data_dependent, exported=exported)
+
+
+def premises_of_env(
+    env: ShapeEnv, sizes: Iterable[Any] = (), *, data_dependent: bool = True, exported: bool = False
+) -> Premises:
+    """`sizes` are sympy expressions known to be sizes of tensors."""
+    # Export traces its assertions, and a loaded program's symbols have no source for a guard to read.
+    exported = exported or env.settings.trace_asserts or (bool(env.backed_var_to_val) and not env.var_to_sources)
+    hints = {x.name: int(n) for x, n in env.backed_var_to_val.items() if x.is_Symbol and isinstance(n, sympy.Integer)}
+    assertions = [assertion.expr for group in env.deferred_runtime_asserts.values() for assertion in group]
+    sizes = dict.fromkeys([*sizes, *(x for x, sources in env.var_to_sources.items() if any(map(_is_size, sources)))])
+    asserted = set() if data_dependent else {x for expr in assertions for x in expr.free_symbols}
+    conditions: list[Bool] = []
+    for expr, limits in env.var_to_range.items():
+        with suppress(Untranslatable):
+            conditions += _range(env, expr, limits, exported, expr in asserted)
+    for size in sizes:
+        with suppress(Untranslatable):
+            term = term_of(size)
+            conditions += [le(2, term) in conditions or le(0, term), le(term, MAX_SIZE)]
+    for name, value in env.replacements.items():
+        with suppress(Untranslatable):
+            conditions.append(eq(term_of(name), term_of(value)))
+    if not exported:  # an exported graph runs without its guards, unless it is wrapped by `module()`
+        conditions += _translatable(guard.expr for guard in env.guards)
+    if data_dependent:
+        conditions += _translatable(assertions)
+    # `divisible` repeats a guard or an assertion, so it is left out.
+    return Premises((c for c in conditions if data_dependent or all(x.name in hints for x in symbols(c))), hints)
+
+
+def _is_size(source: Any) -> bool:
+    return getattr(getattr(source, "prop", None), "name", None) == "SIZE"
+
+
+def _range(env: ShapeEnv, expr: Any, limits: Any, exported: bool, narrowed_by_assertion: bool) -> Iterator[Bool]:
+    term, is_input = term_of(expr), expr in env.backed_var_to_val
+    if exported and expr in env.replacements:  # its range was worked out from "at least 2"
+        return
+    if isinstance(limits.lower, sympy.Integer):
+        lower = min(int(limits.lower), 2) if narrowed_by_assertion else int(limits.lower)
+        if lower > 2 or not (exported and is_input):  # an exported program checks no lower bound of 2 or less
+            yield le(lower, term)
+    if isinstance(limits.upper, sympy.Integer) and not narrowed_by_assertion:
+        yield le(term, int(limits.upper))
+
+
+def _translatable(conditions: Iterable[Any]) -> Iterator[Any]:
+    """Dropping a condition only weakens the premises."""
+    for condition in conditions:
+        for part in sympy.And.make_args(condition):
+            with suppress(Untranslatable):
+                yield term_of(part)
