@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -10,6 +11,10 @@ import torch
 from hypothesis import HealthCheck, settings
 
 torch.set_num_threads(1)
+
+# pytest gives a handler to each logger that does not propagate. With one here, torch prints every graph it compiles.
+trace_log = logging.getLogger("torch.__trace")
+trace_log.propagate = trace_log.disabled = True
 
 settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
