@@ -45,7 +45,15 @@ class Premises:
 
     def falsify(self, goal: Bool, given: Sequence[Bool] = ()) -> dict[str, int] | None:
         """Small values, checked by evaluation, that meet the premises and `given` but not the goal."""
-        point = self._query(goal, given, 1).counterexample() if self._satisfiable else None
+        return self._completed(self._query(goal, given, 1))
+
+    def refutation(self, answer: Answer) -> dict[str, int] | None:
+        """As `falsify`, going on from where `entails` stopped."""
+        return None if answer.proved else self._completed(answer.obligation)
+
+    def _completed(self, query: Query) -> dict[str, int] | None:
+        """The symbols that the query does not touch get values too."""
+        point = query.counterexample() if self._satisfiable else None
         return None if point is None else dict(sorted((self._witness[1] | point).items()))
 
     def plainly(self, condition: Bool) -> bool | None:

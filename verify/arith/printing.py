@@ -57,7 +57,9 @@ class _Printer:
                 return self._comparison(args[0], False), COMPARISON
             return f"not {at(args[0], NOT)}", NOT
         if op in ("and", "or"):
-            return f" {op} ".join(sorted(at(x, NOT) for x in args)), AND if op == "and" else OR
+            # A division comes last, after the tests that may guard it.
+            guards_first = sorted(args, key=lambda x: (x.divides and x.size, at(x, NOT)))  # type: ignore[union-attr]
+            return f" {op} ".join(at(x, NOT) for x in guards_first), AND if op == "and" else OR
         name = self.names.get(term.name, term.name) or op
         operands = [at(x, CONDITIONAL) for x in args]
         if op in ("min", "max"):
