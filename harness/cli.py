@@ -26,7 +26,7 @@ def main(
     """Prove torch.fx rewrites correct for every size that a graph allows."""
 
 
-for _, name, _ in pkgutil.iter_modules(commands.__path__):
+for name in (found.name for found in pkgutil.iter_modules(commands.__path__)):
     if not name.startswith("_"):
         module = import_module(f"{commands.__name__}.{name}")
         app.command(context_settings=getattr(module, "CONTEXT_SETTINGS", None))(getattr(module, name))
