@@ -1,0 +1,128 @@
+"""One worker's part of a campaign: saved cases, then new programs and sample models, and shrinking what fails."""
+
+import importlib.util
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fxproof.corpus import devices, reproducers, targets
+from fxproof.corpus.models import MODELS
+from fxproof.corpus.outcomes import Finding, Outcome, Setup
+from fxproof.corpus.programs import schema_patterns, strategies
+from fxproof.corpus.programs.arguments import DTYPES
+from fxproof.corpus.programs.patterns import PATTERNS
+from fxproof.corpus.programs.program import Program
+from fxproof.corpus.programs.shrinking import shrunk
+from fxproof.corpus.sandbox import Description, Sandbox
+from fxproof.corpus.subjects import Case, SampleModel
+
+_MODELS_SHARE = 0.1  # of the time, after the first minute
+_SHRINK_SECONDS = 60
+
+
+class Hunt:
+    """`checked(case, outcome)` hears of every case. `found(finding, case, test source)` hears of a new finding at
+    once, and again each time that it shrinks."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        timeout: float,
+        checked: Callable[[Case, Outcome], None],
+        found: Callable[[Finding, Case, str], None],
+    ) -> None:
+        self.setup, self.timeout, self.checked, self.found = setup, timeout, checked, found
+        self.known: set[str] = set()
+        self.cpu_seconds = 0.0  # of the sandboxes
+        self.sandbox = Sandbox(setup, timeout)
+        self.description = self.sandbox.start()
+
+    def run(self, saved: Sequence[Case], models: Sequence[SampleModel], seed: str, seconds: float) -> None:
+        started, waiting, on_models = time.monotonic(), list(models), 0.0
+        with self.sandbox:
+            targets.import_all(self.setup.imports)  # for their patterns and ops
+            programs = aimed_programs(self.setup, self.description, seed)
+            for case in saved:
+                self._examine(case)
+            while (elapsed := time.monotonic() - started) < seconds:
+                if waiting and on_models < _MODELS_SHARE * (elapsed - 60):
+                    self._examine(waiting.pop(0))
+                    on_models += time.monotonic() - started - elapsed
+                else:
+                    self._examine(next(programs))
+
+    def _check(self, sandbox: Sandbox, case: Case, setup: Setup) -> Outcome:
+        outcome = sandbox.check(case, setup)
+        self.cpu_seconds += outcome.cpu_seconds
+        return outcome
+
+    def _examine(self, case: Case) -> None:
+        outcome = self._check(self.sandbox, case, self.setup)
+        for finding in outcome.findings:
+            if finding.name not in self.known:
+                self._pursue(finding, case)
+                self.known.add(finding.name)
+        self.checked(case, outcome)
+
+    def _pursue(self, finding: Finding, case: Case) -> None:
+        finding, setup = self._narrowed(finding, case)
+        if finding.name in self.known:
+            return
+        self.known.add(finding.name)
+        notes, sandbox, deadline = dict(self.description.device.versions), self.sandbox, time.monotonic()
+
+        def report(seen: Finding, small: Case) -> None:
+            named = replace(seen, culprits=finding.culprits)
+            self.found(named, small, reproducers.as_test(named, small, setup, notes, self.timeout))
+
+        def fails(candidate: Case) -> bool:
+            in_time = time.monotonic() < deadline + _SHRINK_SECONDS
+            if seen := in_time and finding.recurs_in(self._check(sandbox, candidate, setup)):
+                report(seen, candidate)
+            return bool(seen)
+
+        report(finding, case)
+        with ExitStack() as stack:
+            if blocking := devices.KINDS[setup.device].launch_blocking:
+                sandbox = stack.enter_context(Sandbox(setup, self.timeout, {blocking: "1"}))
+                notes[f"seen again with {blocking}=1"] = "yes"
+                if not fails(case):
+                    notes[f"seen again with {blocking}=1"] = "no"
+                    report(finding, case)
+                    return
+            if isinstance(case, Program) and finding.kind != "hang":
+                shrunk(case, fails)
+
+    def _narrowed(self, finding: Finding, case: Case) -> tuple[Finding, Setup]:
+        """The finding with one pass alone, if one is enough."""
+        for name in finding.culprits:
+            if name in self.description.passes and finding.kind != "hang":
+                alone = replace(self.setup, passes=(self.description.passes[name][0],))
+                if seen := finding.recurs_in(self._check(self.sandbox, case, alone)):
+                    return seen, alone
+        return finding, self.setup
+
+
+def aimed_programs(setup: Setup, description: Description, seed: str) -> Iterator[Program]:
+    """Programs aimed at the target's passes. One that no pattern names may fire on anything."""
+    aims = [pattern for pattern in PATTERNS if not description.passes.keys().isdisjoint(pattern.passes)]
+    named = {name for pattern in PATTERNS for name in pattern.passes}
+    others = {name: ops for name, (_, _, ops) in description.passes.items() if name not in named}
+    for name, ops in others.items():
+        aims += [schema_patterns.calling(ops, name)] * 2 if ops else []
+    if not aims or not all(others.values()):
+        aims += [pattern for pattern in PATTERNS if pattern not in aims]
+    wanted = {stage for _, stages, _ in description.passes.values() for stage in stages} or {"aten"}
+    stages = [stage for stage in (*["aten"] * 5, "inductor", "inductor", "dynamo") if stage in wanted]
+    dtypes = [dtype for dtype in DTYPES if dtype != torch.float64 or devices.KINDS[setup.device].has_float64]
+    return strategies.stream(seed, aims, stages=stages, dtypes=dtypes)
+
+
+def sample_models() -> Iterator[SampleModel]:
+    names = list(MODELS) if importlib.util.find_spec("transformers") else ["Recommender"]
+    graphs: tuple[Any, ...] = ("inference", "backward", "forward")
+    return (SampleModel(name, graph) for graph in graphs for name in names)

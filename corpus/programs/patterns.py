@@ -1,0 +1,27 @@
+"""The table of patterns. A pattern writes the steps that a pass looks for, or a near miss of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fxproof.corpus.programs.builder import Builder, Value
+
+Write = Callable[[Builder], Value]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    write: Write
+    passes: tuple[str, ...]
+
+
+PATTERNS: list[Pattern] = []
+
+
+def pattern(*passes: str) -> Callable[[Write], Write]:
+    """Adds a function to the patterns that programs are drawn from, aimed at the named passes."""
+
+    def register(write: Write) -> Write:
+        PATTERNS.append(Pattern(write, passes))
+        return write
+
+    return register

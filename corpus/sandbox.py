@@ -1,0 +1,141 @@
+"""Checks cases in a child process, so that a kernel that crashes or hangs costs one case and not the campaign.
+
+The child is spawned, never forked: a device's runtime does not survive a fork. The parent never touches the device.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from multiprocessing.connection import Connection, Pipe
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fxproof.corpus import devices
+from fxproof.corpus.outcomes import Blame, Finding, Outcome, Setup, Unusable
+
+if TYPE_CHECKING:
+    from fxproof.corpus.subjects import Case
+
+_START_SECONDS = 600
+_GRACE_SECONDS = 5
+_OUTPUT_LINES = 30
+
+
+class Description(NamedTuple):
+    device: devices.Device
+    passes: dict[str, tuple[str, tuple[str, ...], tuple[str, ...]]]  # each a targets.Listing
+
+
+class Sandbox:
+    def __init__(self, setup: Setup, timeout: float = 120, environment: Mapping[str, str] = {}) -> None:
+        self._setup, self._timeout, self._environment = setup, timeout, environment
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Sandbox:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> Description:
+        """Opens the device and loads the passes in a new child, or raises Unusable."""
+        self._pipe, theirs = Pipe()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
+        with theirs:
+            self._child = subprocess.Popen(
+                [sys.executable, "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
+                env={"OMP_NUM_THREADS": "1", **os.environ, **self._environment},
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                process_group=0,  # Ctrl-C is for the campaign, and must not pass for a crash
+            )
+        self._pipe.send(self._setup)
+        answer = self._receive(_START_SECONDS)
+        if isinstance(answer, Description):
+            return answer
+        output = self.stop()
+        raise answer or Unusable(f"the process that runs programs died while starting:\n{output}")
+
+    def check(self, case: Case, setup: Setup | None = None) -> Outcome:
+        """`setup` may name other passes than the sandbox's own."""
+        if self._child and self._child.poll() is not None:
+            self.stop()
+        if not self._child:
+            self.start()
+        child, started = self._child, time.monotonic()
+        assert child
+        self._pipe.send((case, setup or self._setup, self._timeout))
+        blame, culprits = Blame.KERNEL, ["tracing"]
+        while isinstance(answer := self._receive(self._timeout + _GRACE_SECONDS), tuple):
+            blame, culprits = answer
+        if isinstance(answer, Outcome):
+            if self._setup.device != "cpu" and any(finding.kind == "raises" for finding in answer.findings):
+                self.stop()  # a device's error can outlive the call that caused it
+            return answer
+        hung = time.monotonic() - started >= self._timeout
+        output = self.stop(wait=0 if hung else _GRACE_SECONDS)
+        if hung:
+            kind, summary = "hang", f"no answer in {self._timeout:g} seconds"
+        else:
+            signals = {-number: number.name for number in signal.Signals}
+            kind, summary = "crash", f"the process ended with {signals.get(child.returncode, child.returncode)}"
+        return Outcome([Finding(blame, tuple(culprits), kind, summary, output)])
+
+    def stop(self, wait: float = 0) -> str:
+        """Ends the child, and returns the last of what it printed."""
+        if not self._child:
+            return ""
+        try:
+            self._child.wait(wait)
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            self._child.wait()
+        self._child = None
+        with self._pipe, self._output:
+            self._output.seek(0)
+            lines = self._output.read().decode(errors="replace").splitlines()
+        return "\n".join(line[:200] for line in lines[-_OUTPUT_LINES:])
+
+    def _receive(self, seconds: float) -> Any:
+        """The child's next message, or None if it has died or stays silent."""
+        try:
+            return self._pipe.recv() if self._pipe.poll(seconds) else None
+        except (EOFError, ConnectionError):
+            return None
+
+
+def serve(descriptor: int) -> None:
+    """The child. It ends when its parent does, or by the watchdog if it is stuck then."""
+    faulthandler.enable(all_threads=False)
+    pipe = Connection(descriptor)
+    setup = pipe.recv()
+    from fxproof.corpus import differential, targets
+
+    try:
+        targets.import_all(setup.imports)
+        device = devices.opened(setup.device)
+        differential.require_backend(setup.backend)
+        passes: dict[str, Any] = {name: tuple(listing) for name, listing in targets.target_of(setup).passes.items()}
+    except Unusable as error:
+        pipe.send(error)
+        return
+    pipe.send(Description(device, passes))
+    gc.freeze()  # otherwise every full collection walks all of torch and sympy
+    spent = 0.0
+    while True:
+        case, setup, timeout = pipe.recv()
+        os.ftruncate(sys.stderr.fileno(), os.lseek(sys.stderr.fileno(), 0, os.SEEK_SET))
+        faulthandler.dump_traceback_later(timeout, exit=True)
+        outcome = differential.check(case, setup, lambda blame, culprits: pipe.send((blame, culprits)))
+        faulthandler.cancel_dump_traceback_later()
+        outcome.cpu_seconds, spent = time.process_time() - spent, time.process_time()
+        pipe.send(outcome)
