@@ -60,6 +60,17 @@ def divide(p: Poly, d: Poly) -> tuple[Poly, Poly]:
     return k, p
 
 
+def nearest_multiple(p: Poly, d: Poly) -> Poly:
+    """For a monomial `d`, the `k` that gives `p - k*d` the least coefficients, and no negative constant."""
+    if len(d) != 1:
+        return Poly()
+    ((factor, size),) = d.items()
+    if size < 2:
+        return Poly()
+    rounded = {m: (c + (size - 1) // 2 * bool(m or factor)) // size for m, c in split(p, factor)[0].items()}
+    return Poly({m: c for m, c in rounded.items() if c})
+
+
 def primitive(p: Poly) -> Poly:
     """The same bound `p >= 0` over the integers, with the least coefficients."""
     factor = math.gcd(*[c for m, c in p.items() if m])

@@ -45,16 +45,18 @@ class Shared:
     allowance: int = 0  # what is left for the bound being searched
     instances: dict[Instance, None] = field(default_factory=dict)
     above: dict[int, set[int]] = field(default_factory=dict)  # atom -> the atoms that bound it from above
-    ranks: dict[int, tuple[int, int]] = field(default_factory=dict)
+    ranks: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
     def below(self, atom: int) -> set[int]:
         node = self.nodes[atom]
         operands = node.args[1:] + node.args[0].args if node.op == "ite" else node.args
         return self.above.get(atom, set()).union(*[p.atoms() for p in operands if isinstance(p, Poly)])
 
-    def rank(self, atom: int) -> tuple[int, int]:
+    def rank(self, atom: int) -> tuple[int, ...]:
         if (rank := self.ranks.get(atom)) is None:
-            rank = self.ranks[atom] = (1 + max([self.rank(x)[0] for x in self.below(atom)], default=0), atom)
+            node, depth = self.nodes[atom], 1 + max([self.rank(x)[0] for x in self.below(atom)], default=0)
+            divisor = node.args[1].items() if node.op == "floordiv" else ()  # x // (a*b) depends on x // a
+            rank = self.ranks[atom] = (depth, *max([(len(m), abs(c)) for m, c in divisor], default=(0, 0)), atom)
         return rank
 
     def note_upper_bound(self, fact: Poly) -> None:
@@ -80,6 +82,7 @@ class Bounds:
         self.equations: list[tuple[Monomial, Poly, Proof]] = []  # (what to replace, a polynomial that is 0, why)
         self.assumed: set[Formula] = set()
         self.proved: dict[Poly, Proof] = {}
+        self.quotients: dict[tuple[Poly, Poly], tuple[Poly, Proof]] = {}
         self.failed: set[Poly] = set()
         self._filed: dict[int, tuple[tuple[Poly, Poly], ...]] = {}  # top atom -> (its coefficient, fact)
         self._unfiled: list[Poly] = []
@@ -95,13 +98,14 @@ class Bounds:
         branch = copy.copy(self)
         for name in ("facts", "equations", "assumed", "proved", "_filed", "_unfiled"):
             setattr(branch, name, getattr(self, name).copy())
-        branch.failed = set()
+        branch.failed, branch.quotients = set(), {}
         branch.assume(formula)
         return branch
 
     def assume(self, formula: Formula, holds: bool = True) -> None:
         if not isinstance(formula, Node):
             return
+        self.quotients = {}
         self.assumed.add(formula if holds else self.nodes.negation(formula))
         if formula.op == "not":
             self.assume(formula.args[0], not holds)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from fxproof.verify.arith.lemmas import DEFINITIONS, Instance
 from fxproof.verify.arith.nodes import Node, Nodes, Value
@@ -52,8 +52,8 @@ class Script:
                 self.lines.append(DEFINITIONS[name])
             self.lines.append(f"(assert ({name} {self._sum(a)} {self._sum(b)} {self._sum(a * b)}))")
 
-    def define_divisions(self) -> None:
-        """Says what each `//` and `%` used so far is. For a zero divisor it says nothing."""
+    def define_divisions(self, signless: Container[tuple[Poly, Poly]]) -> None:
+        """Says what each `//` and `%` used so far is for a positive divisor, and for a negative one if `signless`."""
         nodes = self.nodes
         while self.divisions:
             node = self.divisions.pop()
@@ -61,7 +61,7 @@ class Script:
             if node.op == "mod":
                 self.require(nodes.any((nodes.zero(d), nodes.zero(x - d * nodes.value("floordiv", INT, (x, d)) - me))))
                 continue
-            for sign in (1, -1):
+            for sign in (1, -1) if (x, d) in signless else (1,):
                 if (has_sign := nodes.nonneg(d * sign - 1)) is not False:
                     self.require(nodes.implies(has_sign, nodes.is_quotient(me, x, d, sign)))
 

@@ -128,7 +128,8 @@ class _Parser:
                 if len(operands) != (arity or max(2, len(operands))):
                     self.fail(f"{name} takes {arity or 'two or more'} argument{'s' * (arity != 1)}", node)
                 return self._call(_CALLS[name], [integer(operand) for operand in operands], reached)
-        self.fail(_unsupported(node), node)
+            case _:
+                self.fail(_unsupported(node), node)
 
     def _call(self, name: str, operands: list[Int], reached: Bool) -> Any:
         return FUNCTIONS[name].call(operands, reached, self.needs)

@@ -56,7 +56,7 @@ class Evaluator:
             value = self.value(x.args[1 if self.value(x.args[0]) else 2])
         elif x.op in ("and", "or"):
             value = self._connective(x.args, x.op == "or")
-        elif self.arbitrary_functions and x.op != "builtin":
+        elif self.arbitrary_functions and (x.op == "apply" or (x.op == "symbol" and x.sort not in (INT, BOOL))):
             digest = zlib.crc32(repr((x.name, [self.value(arg) for arg in x.args])).encode())
             value = digest % 3 == 0 if x.sort == BOOL else digest % 101 if x.sort == INT else digest
         else:

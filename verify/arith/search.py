@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from itertools import combinations, islice
-from typing import Any
+from typing import Any, TypeAlias
 
-from fxproof.verify.arith.algebra import content, degree_order, divide, shared
+from fxproof.verify.arith.algebra import content, divide, nearest_multiple, shared
 from fxproof.verify.arith.bounds import Bounds, Proof, Shared, cancel, product
 from fxproof.verify.arith.lemmas import Instance
 from fxproof.verify.arith.nodes import Formula, Node, Nodes
@@ -15,6 +15,8 @@ from fxproof.verify.arith.polynomials import Poly, constant, variable
 from fxproof.verify.arith.terms import INT, Bool, Term
 
 STEPS = 30_000
+
+Trail: TypeAlias = tuple[tuple[Poly, Poly], ...]  # the divisions that are waiting for this one
 
 
 def easiest_first(conditions: Iterable[Bool], disjuncts: bool = False) -> list[Bool]:
@@ -84,8 +86,11 @@ class Search(Bounds):
         """`x // d`, and whether `d` is positive; None when its sign is not known."""
         for sign in (1, -1):
             if self._use(self.nonneg(d * sign - 1)):
-                k, proof = self._quotient(x * sign, d * sign, 0)
+                k, proof = self._quotient(x * sign, d * sign, ())
                 self._use(proof)
+                if k.constant is None:
+                    self.learn(remainder := (x - k * d) * sign, proof)
+                    self.learn(d * sign - remainder - 1, proof)
                 if (twin := self.nodes.known.get(("floordiv", INT, (x, d), ""))) and (gap := variable(twin.number) - k):
                     self._use(cancel(d * sign, gap) + cancel(d * sign, -gap))
                 return k, sign > 0
@@ -99,55 +104,45 @@ class Search(Bounds):
             proof += part
         return proof
 
-    def _quotient(self, x: Poly, d: Poly, depth: int) -> tuple[Poly, Proof]:
-        """`k`, and a proof that `0 <= x - k*d < d`, which is remembered. `d` is positive."""
+    def _quotient(self, x: Poly, d: Poly, trail: Trail) -> tuple[Poly, Proof]:
+        """`k`, and a proof that `0 <= x - k*d < d`, for a positive `d`."""
         self.spend()
         whole, part = divide(x, d)
-        if size := d.constant:
-            carry = part.get((), 0) // size
-            whole, part = whole + carry, part - carry * size
-        k, proof = self._proper_quotient(part, d, depth) if part else (part, ())
-        k += whole
-        if k != whole and whole.constant is None and (small := self._small_quotient(x, d)):
-            k, proof = small
-        remainder = x - k * d
-        if k.constant is None:
-            self.learn(remainder, proof)
-            self.learn(d - remainder - 1, proof)
-        return k, proof
+        if (part, d) not in self.quotients:
+            self.quotients[part, d] = self._small_quotient(part, d) or self._by_lemma(part, d, trail)
+        k, proof = self.quotients[part, d]
+        if (k + whole).constant is None and whole.constant is None and k and not trail:
+            return self._small_quotient(x, d) or (k + whole, proof)
+        return k + whole, proof
 
     def _small_quotient(self, x: Poly, d: Poly) -> tuple[Poly, Proof] | None:
-        if self.nonneg(x) is None:
-            candidates = (-1,)
-        else:
-            candidates = (0,) if self.nonneg(d - x - 1) is not None else (1,)
-        for k in candidates:
-            if (proof := self._all_nonneg(d * (k + 1) - x - 1, x - d * k)) is not None:
-                return constant(k), proof
-        return None
+        k = -1 if self.nonneg(x) is None else int(self.nonneg(d - x - 1) is None)
+        proof = self._all_nonneg(d * (k + 1) - x - 1, x - d * k)
+        return None if proof is None else (constant(k), proof)
 
-    def _proper_quotient(self, x: Poly, d: Poly, depth: int) -> tuple[Poly, Proof]:
-        if small := self._small_quotient(x, d):
-            return small
-        if depth < 12:
-            for c in self._factors(x, d):  # (c*y + r) // (c*e) == y // e, for 0 <= r < c
-                (y, r), e = divide(x, c), divide(d, c)[0]
-                for borrow in (0, 1):
-                    low = r + c * borrow
-                    if (proof := self._all_nonneg(low, c - low - 1, c - 1, e - 1)) is not None:
-                        k, inner = self._quotient(y - borrow, e, depth + 1)
-                        left = y - borrow - k * e
-                        return k, proof + inner + product(c, left) + product(c, e - left - 1)
-            if x[max(x, key=degree_order)] < 0 and all(c < 0 for m, c in x.items() if m):
-                k, proof = self._quotient(-x - 1, d, depth + 1)  # x // d == -((-x - 1) // d) - 1
+    def _by_lemma(self, x: Poly, d: Poly, trail: Trail) -> tuple[Poly, Proof]:
+        """No monomial of `x` is a multiple of `d`."""
+        if len(trail) < 16 and (x, d) not in trail:
+            trail = (*trail, (x, d))
+            if whole := nearest_multiple(x, d):
+                k, proof = self._quotient(x - whole * d, d, trail)
+                return whole + k, proof
+            for c in self._factors(x, d):  # x // (c*e) == (x//c) // e, which helps when x//c needs no new atom
+                e = divide(d, c)[0]
+                if e.constant != 1 and (proof := self._all_nonneg(c - 1, e - 1)) is not None:
+                    y, first = self._quotient(x, c, trail)
+                    if y.atoms() <= x.atoms():
+                        k, second = self._quotient(y, e, trail)
+                        return k, proof + first + second + product(c, y - k * e) + product(c, e - y + k * e - 1)
+            if x.constant is None and all(c < 0 for m, c in x.items() if m):
+                k, proof = self._quotient(-x - 1, d, trail)  # x // d == -((-x - 1) // d) - 1
                 return -k - 1, proof
             for m, coefficient in sorted(x.items(), reverse=True):  # (y//a + r) // d == (y + r*a) // (a*d)
                 if len(m) == 1 and coefficient == 1 and self.nodes[m[0]].op == "floordiv":
                     y, a = self.nodes[m[0]].args
                     if self.rewrite(y)[0] is y and (proof := self._all_nonneg(a - 1, a * d - 1)) is not None:
-                        k, inner = self._quotient(y + (x - variable(m[0])) * a, a * d, depth + 1)
-                        left = x - k * d
-                        return k, proof + inner + cancel(a, left) + cancel(a, d - left - 1)
+                        k, inner = self._quotient(y + (x - variable(m[0])) * a, a * d, trail)
+                        return k, proof + inner + cancel(a, x - k * d) + cancel(a, d - x + k * d - 1)
         return self.nodes.value("floordiv", INT, (x, d)), ()
 
     def _factors(self, x: Poly, d: Poly) -> Iterator[Poly]:

@@ -23,6 +23,7 @@ class Problem:
         self.nodes = Nodes()
         self.steps: list[Formula] = []
         self.premises: list[Formula] = []
+        self.signless: set[tuple[Poly, Poly]] = set()  # the divisions whose divisor may be negative or zero
         self.root = Scope(self, Search.start(self.nodes, effort), True)
         for premise in easiest_first(premises):
             formula = self.root.premise(premise)
@@ -36,7 +37,7 @@ class Problem:
             script.require(premise)
         script.require(self.nodes.negation(self.nodes.all([*self.steps, goal])))
         script.instantiate(self.root.search.instances)
-        script.define_divisions()
+        script.define_divisions(self.signless)
         return script
 
 
@@ -127,6 +128,7 @@ class Scope:
 
     def _division(self, op: str, x: Poly, d: Poly) -> Poly:
         if (proposal := self.search.quotient(x, d)) is None:
+            self.problem.signless.add((x, d))
             return self.nodes.value(op, INT, (x, d))
         k, positive = proposal
         self._step(self.nodes.is_quotient(k, x, d, 1 if positive else -1))
