@@ -15,12 +15,13 @@ from torch.fx.node import map_aggregate
 
 from fxproof.corpus import _torch_fuzz as private
 from fxproof.corpus import devices
-from fxproof.corpus.kernels import CPU, LayoutBlind, Lockstep, Overflow
+from fxproof.corpus.kernels import CPU, Lockstep, Overflow, under
 from fxproof.corpus.outcomes import Blame, Finding, Outcome, Setup, Unusable
 from fxproof.corpus.programs.program import Program
 from fxproof.corpus.subjects import Case, Run, Subject, moved, shape_env_of, subject_of
 from fxproof.corpus.targets import Rewriter, target_of
 from fxproof.verify.replay.observation import Difference, Observation, compare, describe_error, observe
+from fxproof.verify.replay.rounding import Positionless
 
 # Told what is about to run and whose fault a crash or a hang there would be.
 Announce = Callable[[Blame, Sequence[str]], None]
@@ -132,7 +133,7 @@ class _Check:
     def _compare(self, versions: list[_Version], run: Run) -> None:
         self.announce(Blame.KERNEL, ["cpu"])
         overflow, original = Overflow(), versions[0]
-        reference = observe(overflow.around(original.on_cpu) if self.finite_only else original.on_cpu, run.arguments)
+        reference = observe(under(overflow, original.on_cpu) if self.finite_only else original.on_cpu, run.arguments)
         device_only = isinstance(reference.error, NotImplementedError) and not self.is_reference
         if overflow.seen or (reference.error and not device_only):
             return  # nothing is promised, and a failed assertion could take the device down
@@ -177,10 +178,14 @@ class _Check:
     def _beyond_layout(
         self, old: GraphModule, new: GraphModule, before: Observation, after: Observation, arguments: Sequence[Any]
     ) -> Difference | None:
+        """Rounding that follows layout is allowed, and a later comparison or cast can blow it up past any tolerance.
+
+        So there is no tolerance: a difference counts if it is still there with kernels that ignore layout.
+        """
         difference = compare(before, after, self.setup.contract, final_outputs=self.final_outputs)
         if not difference or difference.kind not in ("value", "mutation") or self.setup.contract == "exact":
             return difference
-        before, after = (observe(LayoutBlind().around(gm), arguments) for gm in (old, new))
+        before, after = (observe(under(Positionless(), gm), arguments) for gm in (old, new))
         blind = compare(before, after, self.setup.contract, final_outputs=self.final_outputs)
         return difference if blind or before.error else None
 
@@ -201,7 +206,7 @@ class _Check:
 
     def _faulty_kernel(self, version: _Version, run: Run, *, strict: bool) -> bool:
         lockstep = Lockstep(self.synchronize, lambda op: self.announce(Blame.KERNEL, [op]), strict=strict)
-        observe(lockstep.around(version.gm), moved(run.arguments, self.device))
+        observe(under(lockstep, version.gm), moved(run.arguments, self.device))
         if lockstep.fault:
             op, kind, summary = lockstep.fault
             self._found(Finding(Blame.KERNEL, (op,), kind, summary, _evidence(run, version)))

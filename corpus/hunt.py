@@ -2,10 +2,10 @@
 
 import importlib.util
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -24,30 +24,29 @@ _MODELS_SHARE = 0.1  # of the time, after the first minute
 _SHRINK_SECONDS = 60
 
 
-class Hunt:
-    """`checked(case, outcome)` hears of every case. `found(finding, case, test source)` hears of a new finding at
-    once, and again each time that it shrinks."""
+class Listener(Protocol):
+    def checked(self, case: Case, saved_as: str | None, outcome: Outcome) -> None:
+        """Hears of every case, once its findings have been dealt with."""
 
-    def __init__(
-        self,
-        setup: Setup,
-        timeout: float,
-        checked: Callable[[Case, Outcome], None],
-        found: Callable[[Finding, Case, str], None],
-    ) -> None:
-        self.setup, self.timeout, self.checked, self.found = setup, timeout, checked, found
+    def found(self, finding: Finding, case: Case, saved_as: str | None, test_source: str) -> None:
+        """Hears of a new finding at once, and again each time that it shrinks."""
+
+
+class Hunt:
+    def __init__(self, setup: Setup, timeout: float, listener: Listener) -> None:
+        self.setup, self.timeout, self.listener = setup, timeout, listener
         self.known: set[str] = set()
         self.cpu_seconds = 0.0  # of the sandboxes
         self.sandbox = Sandbox(setup, timeout)
         self.description = self.sandbox.start()
 
-    def run(self, saved: Sequence[Case], models: Sequence[SampleModel], seed: str, seconds: float) -> None:
+    def run(self, saved: Mapping[str, Case], models: Sequence[SampleModel], seed: str, seconds: float) -> None:
         started, waiting, on_models = time.monotonic(), list(models), 0.0
         with self.sandbox:
             targets.import_all(self.setup.imports)  # for their patterns and ops
             programs = aimed_programs(self.setup, self.description, seed)
-            for case in saved:
-                self._examine(case)
+            for file_name, case in saved.items():
+                self._examine(case, file_name)
             while (elapsed := time.monotonic() - started) < seconds:
                 if waiting and on_models < _MODELS_SHARE * (elapsed - 60):
                     self._examine(waiting.pop(0))
@@ -60,51 +59,52 @@ class Hunt:
         self.cpu_seconds += outcome.cpu_seconds
         return outcome
 
-    def _examine(self, case: Case) -> None:
+    def _examine(self, case: Case, saved_as: str | None = None) -> None:
         outcome = self._check(self.sandbox, case, self.setup)
         for finding in outcome.findings:
-            if finding.name not in self.known:
-                self._pursue(finding, case)
-                self.known.add(finding.name)
-        self.checked(case, outcome)
+            if finding.name in self.known:
+                continue
+            narrowed, setup = self._narrowed(finding, case)
+            if narrowed.name not in self.known:
+                self._pursue(narrowed, case, saved_as, setup)
+            self.known |= {finding.name, narrowed.name}
+        self.listener.checked(case, saved_as, outcome)
 
-    def _pursue(self, finding: Finding, case: Case) -> None:
-        finding, setup = self._narrowed(finding, case)
-        if finding.name in self.known:
-            return
-        self.known.add(finding.name)
-        notes, sandbox, deadline = dict(self.description.device.versions), self.sandbox, time.monotonic()
+    def _narrowed(self, finding: Finding, case: Case) -> tuple[Finding, Setup]:
+        """The finding with one pass alone, if one is enough."""
+        for name in finding.culprits:
+            if name in self.description.passes and finding.kind not in ("crash", "hang"):
+                alone = replace(self.setup, passes=(self.description.passes[name][0],))
+                if seen := finding.recurs_in(self._check(self.sandbox, case, alone)):
+                    return seen, alone
+        return finding, self.setup
+
+    def _pursue(self, finding: Finding, case: Case, saved_as: str | None, setup: Setup) -> None:
+        notes, sandbox = dict(self.description.device.versions), self.sandbox
+        deadline = time.monotonic() + _SHRINK_SECONDS
 
         def report(seen: Finding, small: Case) -> None:
             named = replace(seen, culprits=finding.culprits)
-            self.found(named, small, reproducers.as_test(named, small, setup, notes, self.timeout))
+            self.listener.found(named, small, saved_as, reproducers.as_test(named, small, setup, notes, self.timeout))
 
         def fails(candidate: Case) -> bool:
-            in_time = time.monotonic() < deadline + _SHRINK_SECONDS
-            if seen := in_time and finding.recurs_in(self._check(sandbox, candidate, setup)):
+            if time.monotonic() > deadline:
+                return False
+            if seen := finding.recurs_in(self._check(sandbox, candidate, setup)):
                 report(seen, candidate)
-            return bool(seen)
+            return seen is not None
 
         report(finding, case)
         with ExitStack() as stack:
             if blocking := devices.KINDS[setup.device].launch_blocking:
                 sandbox = stack.enter_context(Sandbox(setup, self.timeout, {blocking: "1"}))
-                notes[f"seen again with {blocking}=1"] = "yes"
-                if not fails(case):
-                    notes[f"seen again with {blocking}=1"] = "no"
-                    report(finding, case)
+                again = finding.recurs_in(self._check(sandbox, case, setup))
+                notes[f"seen again with {blocking}=1"] = "yes" if again else "no"
+                report(again or finding, case)
+                if not again:
                     return
-            if isinstance(case, Program) and finding.kind != "hang":
+            if isinstance(case, Program) and finding.kind != "hang":  # each try would take the whole time-out
                 shrunk(case, fails)
-
-    def _narrowed(self, finding: Finding, case: Case) -> tuple[Finding, Setup]:
-        """The finding with one pass alone, if one is enough."""
-        for name in finding.culprits:
-            if name in self.description.passes and finding.kind != "hang":
-                alone = replace(self.setup, passes=(self.description.passes[name][0],))
-                if seen := finding.recurs_in(self._check(self.sandbox, case, alone)):
-                    return seen, alone
-        return finding, self.setup
 
 
 def aimed_programs(setup: Setup, description: Description, seed: str) -> Iterator[Program]:

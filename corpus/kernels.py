@@ -1,4 +1,4 @@
-"""Runs a graph while watching its kernels: to take layout out of their rounding, or to hold each against the CPU's."""
+"""Runs a graph while watching its kernels: for overflow, or to hold each against the CPU's."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,10 +13,6 @@ from fxproof.verify.replay.observation import compare_values, copy_arguments, de
 aten = torch.ops.aten
 CPU = torch.device("cpu")
 
-_ACCUMULATING = {
-    *(aten.mm, aten.bmm, aten.addmm, aten.mv, aten.dot, aten.convolution, aten.cumsum, aten.native_layer_norm),
-    *(aten._softmax, aten._safe_softmax, aten._log_softmax, aten._scaled_dot_product_flash_attention_for_cpu),
-}
 _UNINITIALISED = {aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.empty_permuted}
 
 
@@ -28,49 +24,15 @@ def _finite(tree: Any) -> bool:
     return all(x.isfinite().all() for x in _tensors(tree) if x.is_floating_point())
 
 
-class Watch(private.TorchDispatchMode):
-    def around(self, fn: Callable[..., Any]) -> Callable[..., Any]:
-        def watched(*arguments: Any) -> Any:
-            with self:
-                return fn(*arguments)
+def under(mode: private.TorchDispatchMode, fn: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(*arguments: Any) -> Any:
+        with mode:
+            return fn(*arguments)
 
-        return watched
-
-
-class LayoutBlind(Watch):
-    """Makes each result depend on its operands' elements alone, and keeps its strides.
-
-    A sum's order follows the strides, and vector and scalar loops round differently. The `value` contract allows both,
-    and a later comparison or cast can blow them up past any tolerance. A difference that survives here is neither.
-    """
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **(kwargs or {}))
-        if op.is_view or private.writes(op) or torch.Tag.nondeterministic_seeded in op.tags:
-            return result
-        if torch.Tag.pointwise in op.tags:
-            relaid = _gapped
-        elif torch.Tag.reduction in op.tags or op.overloadpacket in _ACCUMULATING:
-            relaid = _packed
-        else:
-            return result
-        args, kwargs = private.tree_map_only(Tensor, relaid, (args, kwargs or {}))
-        for kept, recomputed in zip(_tensors(result), _tensors(op(*args, **kwargs))):
-            if kept.is_floating_point():
-                kept.copy_(recomputed)
-        return result
+    return watched
 
 
-def _packed(x: Tensor) -> Tensor:
-    return x.clone(memory_format=torch.contiguous_format)
-
-
-def _gapped(x: Tensor) -> Tensor:
-    """With a gap after every element, which no vector loop takes."""
-    return x.new_empty([*x.shape, 2])[..., 0].copy_(x) if x.dim() else x
-
-
-class Overflow(Watch):
+class Overflow(private.TorchDispatchMode):
     """Notes whether any result holds an infinity or a NaN."""
 
     seen = False
@@ -81,7 +43,7 @@ class Overflow(Watch):
         return result
 
 
-class Lockstep(Watch):
+class Lockstep(private.TorchDispatchMode):
     """Repeats each op on the CPU, on the operands that the device had, and notes the first that disagrees.
 
     Rounding passes. Unless `strict`, so does whatever involves an infinity or a NaN, where devices differ by design.

@@ -35,7 +35,7 @@ class Description(NamedTuple):
 
 class Sandbox:
     def __init__(self, setup: Setup, timeout: float = 120, environment: Mapping[str, str] = {}) -> None:
-        self._setup, self._timeout, self._environment = setup, timeout, environment
+        self._setup, self.timeout, self._environment = setup, timeout, environment
         self._child: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Sandbox:
@@ -51,7 +51,12 @@ class Sandbox:
         with theirs:
             self._child = subprocess.Popen(
                 [sys.executable, "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
-                env={"OMP_NUM_THREADS": "1", **os.environ, **self._environment},
+                env={
+                    "OMP_NUM_THREADS": "1",
+                    **os.environ,
+                    "PYTHONPATH": os.pathsep.join(sys.path),
+                    **self._environment,
+                },
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -73,18 +78,18 @@ class Sandbox:
             self.start()
         child, started = self._child, time.monotonic()
         assert child
-        self._pipe.send((case, setup or self._setup, self._timeout))
+        self._pipe.send((case, setup or self._setup, self.timeout))
         blame, culprits = Blame.KERNEL, ["tracing"]
-        while isinstance(answer := self._receive(self._timeout + _GRACE_SECONDS), tuple):
+        while isinstance(answer := self._receive(self.timeout + _GRACE_SECONDS), tuple):
             blame, culprits = answer
         if isinstance(answer, Outcome):
             if self._setup.device != "cpu" and any(finding.kind == "raises" for finding in answer.findings):
                 self.stop()  # a device's error can outlive the call that caused it
             return answer
-        hung = time.monotonic() - started >= self._timeout
+        hung = time.monotonic() - started >= self.timeout
         output = self.stop(wait=0 if hung else _GRACE_SECONDS)
         if hung:
-            kind, summary = "hang", f"no answer in {self._timeout:g} seconds"
+            kind, summary = "hang", f"no answer in {self.timeout:g} seconds"
         else:
             signals = {-number: number.name for number in signal.Signals}
             kind, summary = "crash", f"the process ended with {signals.get(child.returncode, child.returncode)}"

@@ -48,7 +48,7 @@ def expand(b: Builder) -> Value:
 @pattern("fold_reduce")
 def reduction_of_one(b: Builder) -> Value:
     x, dim = with_unit_dim(b)
-    name = b.pick("sum", "sum", "sum", "sum", "mean", "amax", "amin", "prod", "any", "all", "argmax", "var")
+    name = b.pick("sum", "sum", "sum", "sum", "mean", "amax", "amin", "prod", "any", "all", "argmax", "logsumexp")
     axis = b.axis(x, dim)
     dims = b.pick([axis], [axis], [axis], [], sorted({dim, b.dim(x)})) if name in ("sum", "amax", "any") else axis
     dtype = f", dtype={b.dtype()}" if name in ("sum", "mean", "prod") and b.one_in(4) else ""

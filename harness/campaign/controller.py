@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import itertools
 import os
 import sys
 import time
@@ -103,7 +104,7 @@ class _Controller:
     def __init__(self, campaign: Campaign, saved: dict[str, bytes], on_change: Callable[[], None]) -> None:
         self.campaign, self.saved, self.on_change = campaign, saved, on_change
         self.error: str | None = None
-        self.launched = 0
+        self.nodes: list[Any] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -112,23 +113,33 @@ class _Controller:
         clone = distributor._clone_node
 
         def clone_if_reachable(node: Any) -> None:
-            with contextlib.suppress(OSError, EOFError):
+            try:
                 clone(node)
+            except (OSError, EOFError):
+                distributor.sched.numnodes -= 1  # or it might wait for that worker's collection
+                if distributor.sched.collection_is_completed:
+                    distributor.sched.schedule()
 
         distributor._clone_node = clone_if_reachable
 
     def pytest_configure_node(self, node: Any) -> None:
-        campaign, workers = self.campaign, node.workerinput["workercount"]
-        is_replacement = self.launched >= workers
+        campaign = self.campaign
         node.workerinput["fxproof"] = dict(
             setup=dataclasses.asdict(campaign.setup),
-            saved={} if is_replacement else self.saved,
-            share=(self.launched % workers, workers),
-            seed=f"{campaign.seed}/{self.launched}",
+            saved=self.saved,
+            position=len(self.nodes),
+            seed=campaign.seed,
             seconds=campaign.seconds - campaign.elapsed,
             timeout=campaign.timeout,
         )
-        self.launched += 1
+        self.nodes.append(node)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        """A worker that is still at it stops at its next report, which now fails."""
+        for node in self.nodes:
+            with contextlib.suppress(OSError):
+                node.channel.close()
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error:
@@ -157,13 +168,18 @@ class _Controller:
         if self.campaign.stop_at_first and any(found.worker == worker for found in self.campaign.findings.values()):
             pytest.exit("a finding")  # counts follow a finding only once it has been shrunk
 
-    def _found(self, worker: str, name: str, source: str, steps: int, **about: Any) -> None:
+    def _found(self, worker: str, name: str, saved_as: str | None, source: str, steps: int, **about: Any) -> None:
         earlier = self.campaign.findings.get(name)
-        if earlier and earlier.worker != worker and not 0 < steps < (earlier.steps or sys.maxsize):
+        is_smaller = earlier is not None and 0 < steps < (earlier.steps or sys.maxsize)
+        if earlier and earlier.worker != worker and not is_smaller:
             return
-        path = self.campaign.out / f"test_{name}.py"
-        draft = path.with_suffix(".part")
-        draft.write_text(source, encoding="utf-8")
-        draft.replace(path)  # a kill leaves the old file or the new, never half of one
+        # A saved case that passes now is a regression test, and keeps its file.
+        file_names = (f"test_{name}{f'_{k}' if k > 1 else ''}.py" for k in itertools.count(1))
+        free = next(file_name for file_name in file_names if file_name == saved_as or file_name not in self.saved)
+        path = earlier.path if earlier else self.campaign.out / free
+        if path.name not in self.saved or is_smaller:
+            draft = path.with_suffix(".part")
+            draft.write_text(source, encoding="utf-8")
+            draft.replace(path)  # a kill leaves the old file or the new, never half of one
         seconds = earlier.seconds if earlier else self.campaign.elapsed
         self.campaign.findings[name] = Found(path, steps=steps, worker=worker, seconds=seconds, **about)

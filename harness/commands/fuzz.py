@@ -1,3 +1,5 @@
+import math
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -25,14 +27,14 @@ def fuzz(
     exitfirst: Annotated[bool, typer.Option("--exitfirst", "-x", help="Stop at the first finding.")] = False,
 ) -> None:
     """Run random programs with the passes on and off, and save each difference as a test."""
-    import sys
-
     from rich.console import Console
 
     from fxproof.corpus.outcomes import Setup, Unusable
     from fxproof.harness.campaign.controller import Campaign, local_gateways
     from fxproof.harness.campaign.summary import print_summary, progress_bar
 
+    if math.isnan(minutes + timeout):
+        raise typer.BadParameter("--minutes and --timeout take numbers")
     if tx and workers:
         raise typer.BadParameter("give --workers or --tx, not both; --tx 4*popen is four local workers")
     setup = Setup(device, tuple(passes or ()), contract.value, backend, tuple(imports or ()))
