@@ -11,9 +11,10 @@ from itertools import combinations
 from typing import Any, TypeAlias
 
 import torch
+from torch import Tensor
+
 from fxproof.verify.replay._torch import storage_id, tree_leaves, tree_map, version_of
 from fxproof.verify.verdict import Contract, Part
-from torch import Tensor
 
 Path: TypeAlias = tuple[Any, ...]
 
@@ -73,7 +74,7 @@ def copy_arguments(args: Sequence[Any]) -> tuple[Any, ...]:
         if not isinstance(x, Tensor):
             return x
         if id(x) not in twins:
-            twins[id(x)] = twin_of(x).requires_grad_(x.requires_grad)
+            twins[id(x)] = twin_of(x).requires_grad_(x.requires_grad and x.is_leaf)
         return twins[id(x)]
 
     return tuple(copy(x) if isinstance(x, Tensor | int) else tree_map(copy, x) for x in args)
@@ -124,7 +125,8 @@ def observe(fn: Callable[..., Any], args: Sequence[Any], *, seed: int = 0, state
     outputs, error = {}, None
     with seeded(seed, (x.device for x in inputs if isinstance(x, Tensor))) as generator_states:
         try:
-            outputs = leaves_by_path(fn(*args))
+            with torch.set_grad_enabled(torch.is_grad_enabled()):  # a Dynamo graph may switch it
+                outputs = leaves_by_path(fn(*args))
         except Exception as raised:
             error = raised
         finally:
@@ -149,6 +151,7 @@ def compare(
     *,
     tolerant: bool = False,
     final_outputs: bool = True,
+    output_strides: bool = True,
 ) -> Difference | None:
     """The plainest thing that a caller could see change, or None. Two runs that both raise do not differ.
 
@@ -177,7 +180,8 @@ def compare(
             return found
         if found and not lenient:
             minor.append(found)
-    if found := _aliasing(names, before.storages, after.storages) or _layouts(names, old, new):
+    laid_out = names if output_strides else names[: len(before.inputs)]
+    if found := _aliasing(names, before.storages, after.storages) or _layouts(laid_out, old, new):
         return found
     if list(before.outputs) != list(after.outputs):
         nesting = (", ".join(map(output_name, side.outputs)) for side in (before, after))
@@ -216,7 +220,7 @@ def _aliasing(names: Sequence[str], old: Sequence[int | None], new: Sequence[int
 
 
 def _layouts(names: Sequence[str], old: Sequence[Any], new: Sequence[Any]) -> Difference | None:
-    for where, a, b in zip(names, old, new, strict=True):
+    for where, a, b in zip(names, old, new):
         if _held_storage(a) is None or a.stride() == b.stride():
             continue
         if any(size > 1 and s != t for size, s, t in zip(a.shape, a.stride(), b.stride(), strict=True)):
@@ -224,20 +228,25 @@ def _layouts(names: Sequence[str], old: Sequence[Any], new: Sequence[Any]) -> Di
     return None
 
 
-def compare_values(where: str, a: Any, b: Any, *, signed_zeros: bool, finite_only: bool = False) -> Difference | None:
-    """Compares two leaves by type, shape and elements, and points at a gross difference if there is one."""
+def compare_values(
+    where: str, a: Any, b: Any, *, signed_zeros: bool, finite_only: bool = False, precision: torch.dtype | None = None
+) -> Difference | None:
+    """Compares two leaves by type, shape and elements, and points at a gross difference if there is one.
+
+    `precision` is the type whose rounding is not gross, when that is not the leaves' own.
+    """
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         for kind in ("dtype", "device", "layout"):
             if getattr(a, kind) != getattr(b, kind):
                 return Difference(Part.SHAPE, kind, where, getattr(a, kind), getattr(b, kind))
         if a.shape != b.shape:
             return Difference(Part.SHAPE, "shape", where, tuple(a.shape), tuple(b.shape))
-        return None if a.is_meta else _elements(where, _plain(a), _plain(b), signed_zeros, finite_only)
+        return None if a.is_meta else _elements(where, _plain(a), _plain(b), signed_zeros, finite_only, precision)
     if type(a) is not type(b):
         return Difference(Part.SHAPE, "dtype", where, type(a).__name__, type(b).__name__)
     if isinstance(a, float):
         a, b = (torch.tensor(x, dtype=torch.float64) for x in (a, b))
-        return _elements(where, a, b, signed_zeros, finite_only)
+        return _elements(where, a, b, signed_zeros, finite_only, precision)
     if isinstance(a, int | complex | str | bytes | torch.dtype | torch.device) and a != b:
         return Difference(Part.VALUE, "value", where, a, b)
     return None
@@ -249,7 +258,9 @@ def _plain(x: Tensor) -> Tensor:
     return (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).cpu()
 
 
-def _elements(where: str, a: Tensor, b: Tensor, signed_zeros: bool, finite_only: bool) -> Difference | None:
+def _elements(
+    where: str, a: Tensor, b: Tensor, signed_zeros: bool, finite_only: bool, precision: torch.dtype | None
+) -> Difference | None:
     def at(mask: Tensor, **flags: bool) -> Difference:
         index = tuple(mask.nonzero()[0].tolist())
         return Difference(Part.VALUE, "value", where, a[index].item(), b[index].item(), index, **flags)
@@ -259,7 +270,7 @@ def _elements(where: str, a: Tensor, b: Tensor, signed_zeros: bool, finite_only:
     bits = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[a.element_size()]
     if torch.equal(a.resolve_neg().view(bits), b.resolve_neg().view(bits)):
         return None
-    spacing = torch.finfo(a.dtype)
+    spacing = torch.finfo(precision or a.dtype)
     a, b = a.double(), b.double()
     finite = a.isfinite() & b.isfinite()
     unequal = (a != b) & (finite if finite_only else ~(a.isnan() & b.isnan()))

@@ -1,0 +1,148 @@
+"""Proves two callables equal from their traces. A trace holds only under its guards, so `after` may need several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+
+from fxproof.verify.arith.premises import Premises
+from fxproof.verify.arith.printing import show
+from fxproof.verify.arith.terms import BOOL, Bool, and_, apply, or_
+from fxproof.verify.held import align, spell_out_literals
+from fxproof.verify.replay.form import Form, value_of
+from fxproof.verify.shape_env import MAX_SIZE, Untranslatable, term_of
+from fxproof.verify.snapshots import snapshot
+from fxproof.verify.tracing import Trace, Untraceable, trace
+from fxproof.verify.verdict import Candidate, Cause, Part, Status, Verdict
+
+MAX_BRANCHES = 8
+
+Prover = Callable[[fx.GraphModule, fx.GraphModule, Premises], Verdict]
+
+
+def _term(condition: sympy.Basic) -> Any:
+    """A condition with no translation stays as an unknown truth, which only the same condition implies."""
+    try:
+        return term_of(condition)
+    except Untranslatable:
+        return apply(str(condition), BOOL)
+
+
+def _unknown(reason: str, part: Part, cause: Cause = Cause.NOT_REPLAYED, **more: Any) -> Verdict:
+    return Verdict(Status.UNKNOWN, reason, part=part, cause=cause, **more)
+
+
+@dataclass
+class Branches:
+    form: Form
+    given: Premises  # what holds of the arguments, whichever side takes them
+    before: Trace
+    after: Callable[..., Any]
+
+    @cached_property
+    def premises(self) -> Premises:
+        sizes = [size for t in self.form.tensors.values() for size in t.sizes]
+        return self.given.extended([*map(_term, self.before.conditions), *(size <= MAX_SIZE for size in sizes)])
+
+    @cached_property
+    def assumed(self) -> tuple[str, ...]:
+        """The guards of `before`, less those that the others plainly imply."""
+        known, shown = self.given, []
+        for condition in map(_term, self.before.conditions):
+            if condition not in known.conditions and known.plainly(condition) is not True:
+                known = known.extended([condition])
+                shown.append(self.show(condition))
+        return tuple(shown)
+
+    def show(self, condition: Bool) -> str:
+        return show(condition, self.form.labels)
+
+    def prove(self, first: Trace, prover: Prover, refutes: Callable[[Candidate], bool]) -> Verdict:
+        """Proves one branch of `after` at a time, until Z3 agrees that they cover the premises.
+
+        `refutes` is offered each point that the branches so far miss, before more is spent on proofs.
+        """
+        after, point = first, self.form.hints
+        covered: list[Bool] = []
+        relied_on: dict[str, None] = {}
+        while True:
+            guards, assertions = self._open_conditions(after)
+            covered.append(and_(*guards))
+            complete = not guards or self.premises.entails(or_(*covered)).proved
+            missed = None if complete else self.premises.falsify(or_(*covered))
+            candidates = (Candidate(missed),) if missed else ()
+            unproved = f"after takes its traced branch only when {self.show(covered[0])}"
+            if any(map(refutes, candidates)):
+                return _unknown(unproved, Part.BOUND, candidates=candidates)
+            verdict = self._prove_branch(
+                after, Premises((*self.premises.conditions, *guards), point), assertions, prover
+            )
+            relied_on |= dict.fromkeys(verdict.relied_on)
+            if not verdict.proved:
+                where = f"when {self.show(covered[-1])}: " if len(covered) > 1 else ""
+                here = (Candidate(point),) if len(covered) > 1 else ()
+                return replace(verdict, reason=where + verdict.reason, candidates=(*verdict.candidates, *here))
+            if complete:
+                split = f", in each of {len(covered)} branches of after" if len(covered) > 1 else ""
+                return replace(verdict, reason=verdict.reason.rstrip(".") + split, relied_on=tuple(relied_on))
+            if missed is None or len(covered) == MAX_BRANCHES:
+                reason = f"{unproved}, and {len(covered)} of its branches, all right, do not provably cover every size"
+                return _unknown(reason, Part.BOUND, Cause.BUDGET, candidates=candidates)
+            point = {**self.form.hints, **missed}
+            try:
+                after = trace(self.after, self.form, point)
+            except Untraceable as error:
+                return _unknown(f"{unproved}, and elsewhere {error}", Part.DEFINED, candidates=candidates)
+
+    def _open_conditions(self, after: Trace) -> tuple[list[Bool], list[Bool]]:
+        """The guards of `after` that the premises do not give, and its assertions on sizes that depend on data."""
+        guards, assertions = [], []
+        for condition in after.conditions:
+            if any(x.name not in self.form.hints for x in condition.free_symbols):
+                assertions.append(condition)
+            elif (guard := _term(condition)) not in self.premises.conditions and not self.premises.entails(
+                guard
+            ).proved:
+                guards.append(guard)
+        return guards, assertions
+
+    def _prove_branch(self, after: Trace, premises: Premises, assertions: list[Any], prover: Prover) -> Verdict:
+        if list(self.before.results.items()) != list(after.results.items()):
+            return _unknown("the two sides return results of different structure", Part.SHAPE)
+        old, new = snapshot(self.before.gm), snapshot(after.gm)
+        for gm in (old, new):
+            spell_out_literals(gm)
+        align(old, new)
+        for assertion in assertions:
+            if not premises.entails(_term(assertion)).proved:
+                return _unknown(f"after asserts {assertion}, which does not follow from before", Part.DEFINED)
+        # Each trace numbers its data-dependent sizes itself. An assertion carries over once they are proved equal.
+        for name in sorted({x.name for assertion in assertions for x in assertion.free_symbols} - {*self.form.hints}):
+            if not (_also_return(old, name) and _also_return(new, name)):
+                return _unknown(f"after makes an assertion about {name}, a size that before lacks", Part.DEFINED)
+        verdict = prover(old, new, premises)
+        if verdict.proved and self.before.gradient_flow != after.gradient_flow:
+            return _unknown("the values are equal, but the two sides stop gradients in different places", Part.VALUE)
+        return verdict
+
+
+def _also_return(gm: fx.GraphModule, name: str) -> bool:
+    """Adds the data-dependent size called `name` to the outputs."""
+    output = gm.graph.output_node()
+    for node in gm.graph.nodes:
+        for bound, path in node.meta.get("unbacked_bindings", {}).items():
+            if bound.name != name or (path and (len(path) != 2 or str(path[0]) != ".size()")):
+                continue
+            with gm.graph.inserting_before(output):
+                size = gm.graph.call_function(torch.ops.aten.sym_size.int, (node, path[1].idx)) if path else node
+            size.meta.setdefault("val", value_of(node).shape[path[1].idx] if path else None)
+            output.args = ((*output.args[0], size),)  # type: ignore[misc]
+            gm.recompile()
+            return True
+    return False

@@ -1,0 +1,309 @@
+"""`validate_graphs`: decides whether one graph can replace another, for whole models as for small ones."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from fxproof.verify.arith.printing import show
+from fxproof.verify.arith.sampling import Evaluator
+from fxproof.verify.arith.terms import Bool, Term, le, symbol, symbols
+from fxproof.verify.equivalence import prove_equivalent
+from fxproof.verify.held import align, state_of
+from fxproof.verify.replay import _torch
+from fxproof.verify.replay.form import Form, form_of_graph, value_of, with_unknown_offsets
+from fxproof.verify.replay.observation import describe_error
+from fxproof.verify.replay.parting import Stepper
+from fxproof.verify.replay.regions import regions
+from fxproof.verify.replay.search import STAGE_WORK, Plan, Search
+from fxproof.verify.replay.shrinking import Shrinker
+from fxproof.verify.replay.sides import Sides
+from fxproof.verify.replay.trials import nodes_of
+from fxproof.verify.settling import BadInput, RewriteVerdict, conclude, errors_as_unknown, rewrite_verdict, unknown
+from fxproof.verify.shape_env import MAX_SIZE, Untranslatable, premises_of, term_of
+from fxproof.verify.snapshots import changed_nodes, identical, snapshot, source_line, unbound_symbol
+from fxproof.verify.validation import TracedPair
+from fxproof.verify.verdict import Candidate, Cause, Contract, Part, Status, Verdict
+
+SMALL_GRAPH = 80  # nodes. A larger graph is searched through its changed regions
+MAX_REGIONS = 4
+
+
+@errors_as_unknown
+def validate_graphs(
+    before: fx.GraphModule,
+    after: fx.GraphModule,
+    contract: Contract | str = Contract.VALUE,
+    *,
+    final_outputs: bool = True,
+    output_strides: bool = True,
+    overlap: bool = True,
+    gross: bool = False,
+    recheck: bool = False,
+    effort: float = 1,
+    candidates: Sequence[Candidate] = (),
+) -> RewriteVerdict:
+    """Neither graph is changed. The form of the inputs and the premises come from the metadata of `before`.
+
+    final_outputs   False when the outputs may feed more computation, which sees the sign of a zero
+    output_strides  False when whoever runs the graph restores the strides of its outputs
+    overlap         False when the inputs lie as traced: in separate storages, at the recorded offsets
+    gross           search on past a difference that rounding explains; see `verdict.rounding_only`
+    recheck         run both graphs even when the rewrite is proved
+    effort          scales the search for a counterexample; 0 runs nothing
+    candidates      more sizes to try
+    """
+    require_recorded_inputs(before)
+    try:
+        contract = Contract(contract)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    old = snapshot(before)
+    try:
+        new = snapshot(after)
+    except (ValueError, AttributeError) as error:
+        return unknown(f"the new graph is malformed: {error}", Cause.MALFORMED)
+    removed, added = changed_nodes(old, new)
+    where: dict[str, Any] = {
+        "nodes": tuple(dict.fromkeys(node.name for node in (*removed, *added) if node.op != "output")),
+        "source": source_line((*removed, *added)),
+    }
+    if identical(old, new):
+        return RewriteVerdict(Status.PROVED, "the graph did not change")
+    if (flaw := _flaw(old, new)) is not None:
+        return replace(flaw, source=where["source"], nodes=flaw.nodes or where["nodes"])
+    options = {"final_outputs": final_outputs, "output_strides": output_strides, "overlap": overlap}
+    with _torch.outside_compile():
+        question = _Question(old, new, _torch.packer_of(before), contract, options, gross, effort)
+        lower = any(map(_is_python_level, (*removed, *added))) or any(map(_is_from_dynamo, old.graph.nodes))
+        verdict = question.settle(lower, recheck, candidates)
+    if not lower and (named := [node for node in (*removed, *added) if node.name in verdict.nodes]):
+        where = {"nodes": verdict.nodes, "source": source_line(named) or where["source"]}
+    return replace(verdict, **where)
+
+
+def require_recorded_inputs(before: fx.GraphModule) -> None:
+    if missing := [
+        node for node in before.graph.find_nodes(op="placeholder") if not {"val", "example_value"} & {*node.meta}
+    ]:
+        raise BadInput(
+            f"the input {missing[0].name} of the graph has no recorded value: trace it with make_fx, torch.export or "
+            "Dynamo, or give validate example args"
+        )
+
+
+def _flaw(before: fx.GraphModule, after: fx.GraphModule) -> RewriteVerdict | None:
+    counts = [len(gm.graph.find_nodes(op="placeholder")) for gm in (before, after)]
+    if counts[0] != counts[1]:
+        return unknown(f"the new graph is malformed: it has {counts[1]} inputs, not {counts[0]}", Cause.MALFORMED)
+    if len(after.graph.find_nodes(op="output")) != 1:
+        return unknown("the new graph is malformed: it does not have exactly one output node", Cause.MALFORMED)
+    if (found := unbound_symbol(after)) and not unbound_symbol(before):
+        reason = f"{found[0].name} takes the size {found[1]}, whose symbols are unbound: no node computes it"
+        return unknown(reason, Cause.MALFORMED, part=Part.BOUND, nodes=(found[0].name,))
+    return None
+
+
+def _is_from_dynamo(node: fx.Node) -> bool:
+    return node.op.startswith("call") and "example_value" in node.meta and "val" not in node.meta
+
+
+def _is_python_level(node: fx.Node) -> bool:
+    """A call that only tracing can turn into ATen ops."""
+    if node.op != "call_function":
+        return node.op in ("call_method", "call_module")
+    target = node.target
+    if isinstance(target, _torch.OpOverload | _torch.HigherOrderOperator) or _torch.is_lowering_pattern(target):
+        return False
+    on_tensors = any(isinstance(value_of(x), Tensor) for x in node.all_input_nodes)
+    from_torch = (getattr(target, "__module__", None) or "").startswith("torch") and not target.__name__.startswith(
+        "sym"
+    )
+    return on_tensors or (from_torch and target is not operator.getitem)
+
+
+@dataclass
+class _Question:
+    before: fx.GraphModule
+    after: fx.GraphModule
+    pack: Callable[[Any], tuple[Any, ...]]  # from the values of the placeholders to the arguments of the user's graph
+    contract: Contract
+    options: dict[str, bool]
+    gross: bool
+    effort: float
+
+    def __post_init__(self) -> None:
+        self.premises = premises_of(self.before)
+        self.prover = functools.partial(prove_equivalent, contract=self.contract, **self.options)
+        self.small = len(self.before.graph.nodes) <= SMALL_GRAPH
+
+    def settle(self, lower: bool, recheck: bool, candidates: Sequence[Candidate]) -> RewriteVerdict:
+        training = lower and any(getattr(value_of(node), "grad_fn", None) for node in self.before.graph.nodes)
+        with torch.set_grad_enabled(training):
+            try:
+                form = self._form()
+            except Untranslatable as error:
+                if lower:
+                    return unknown(f"the graphs cannot be lowered: {error}", Cause.MALFORMED)
+                return rewrite_verdict(self._prove_directly(), assumed=self._guards())
+            pair = TracedPair(self.before, self.after, form, self.premises) if lower else None
+            search = self._search(form, pair)
+            verdict = self._decide(search, pair, recheck, candidates)
+        if found := verdict.counterexample:
+            verdict = replace(verdict, counterexample=replace(found, inputs=self.pack(found.inputs)))
+        return replace(verdict, assumed=(*self._guards(), *(pair.assumed if pair else ())))
+
+    def _form(self) -> Form:
+        form = form_of_graph(self.before, self.premises.hints)
+        bounds = (le(n, symbol(name)) for name in form.symbols for n in (2, 0))
+        return replace(form, conditions=tuple(bound for bound in bounds if bound in self.premises.conditions))
+
+    def _guards(self) -> tuple[str, ...]:
+        """The premises, less the bounds that every size has."""
+
+        def is_usual(condition: Bool) -> bool:
+            return any(condition in (le(2, x), le(0, x), le(x, MAX_SIZE)) for x in getattr(condition, "args", ()))
+
+        return tuple(show(condition) for condition in self.premises.conditions if not is_usual(condition))
+
+    def _search(self, form: Form, pair: TracedPair | None) -> Search:
+        graphs = pair.graphs if pair else [self.before, self.after]
+        form = with_unknown_offsets(form) if self.options["overlap"] else form
+        sides = Sides(
+            self.before,
+            self.after,
+            self.contract,
+            pair.state if pair else state_of(graphs),
+            self.options["final_outputs"],
+            self.options["output_strides"],
+            functools.partial(self._meets_assertions, form),
+        )
+        if not pair and len(form.varying) < len(form.leaves):  # these graphs take the fixed arguments too
+            graphs = [_without_fixed_inputs(gm, form) for gm in graphs]
+        premises = pair.premises if pair else self.premises
+        return Search(sides, form, premises, graphs, gross=self.gross, overlap=self.options["overlap"])
+
+    def _prove_directly(self) -> Verdict:
+        before, after = self.before, self.after
+        if any(node.op == "get_attr" for gm in (before, after) for node in gm.graph.nodes):
+            align(before, after)
+        try:
+            return self.prover(before, after, self.premises)
+        except Exception as error:  # the runs can still refute
+            return unknown(f"fxproof itself failed with {describe_error(error)}", Cause.ERROR)
+
+    def _decide(
+        self, search: Search, pair: TracedPair | None, recheck: bool, candidates: Sequence[Candidate]
+    ) -> RewriteVerdict:
+        unrunnable = [
+            node for gm in (self.before, self.after) for node in nodes_of(gm) if _torch.is_lowering_pattern(node.target)
+        ]
+        if unrunnable or not self.effort:
+            search.close(f"{unrunnable[0].name} exists only inside Inductor" if unrunnable else "no run was asked for")
+        if pair and (verdict := pair.gradient_verdict(search)) is not None:
+            return verdict
+        proof = pair.prove(search, self.prover) if pair else self._prove_directly()
+        if proof.proved and not (recheck or candidates or search.best):
+            return conclude(search, proof)
+        if self.small:
+            if not (search.quick() or search.replay((*candidates, *proof.candidates)) or proof.proved):
+                search.thorough(self.effort)
+            return conclude(search, proof)
+        return self._search_large(search, proof, (*candidates, *proof.candidates))
+
+    def _search_large(self, whole: Search, proof: Verdict, candidates: Sequence[Candidate]) -> RewriteVerdict:
+        """Searches the changed regions, which is cheap, and takes what they show to the whole graph."""
+        local = [] if proof.proved else [*itertools.islice(self._region_searches(whole, proof), MAX_REGIONS)]
+        differing = sorted((s for s in local if s.best), key=lambda s: bool(s.best and s.best.only_rounding))
+        only_rounding = bool(differing) and all(s.best and s.best.only_rounding for s in differing)
+        whole.gross &= not only_rounding
+        small = whole.sizes.repaired({}) or whole.sizes.hints
+        plans = itertools.chain(
+            (plan for region in differing for plan in _carried_over(region, whole)),
+            (Plan(small, recipe) for recipe in ("small", "positive")),
+            (Plan(whole.sizes.repaired(c.symbols), "small", c.elements) for c in candidates),
+            (Plan(whole.sizes.small(), recipe) for recipe in ("ordinary", "sparse", "ties") if differing),
+        )
+        whole.run(plans, 20 * self.effort * STAGE_WORK)
+        in_values = whole.best and whole.best.difference.kind in ("value", "mutation")
+        verdict = conclude(whole, proof, True if only_rounding and in_values else None)
+        if verdict.status is Status.UNKNOWN and differing and (best := differing[0].best):
+            size = "by rounding" if only_rounding else f"in {best.difference.kind}"
+            return replace(verdict, reason=f"{verdict.reason}, though the changed nodes on their own differ {size}")
+        return verdict
+
+    def _region_searches(self, whole: Search, proof: Verdict) -> Iterator[Search]:
+        for old, new in regions(self.before, self.after, proof.nodes) if not whole.closed else ():
+            try:
+                form = form_of_graph(old, self.premises.hints)
+            except Untranslatable:
+                continue
+            # Only the whole graph can tell whether a region's strides and aliasing are seen.
+            sides = Sides(_copying(old), _copying(new), self.contract, state_of([old, new]), output_strides=False)
+            search = Search(sides, form, self.premises, [old, new], gross=True, overlap=False)
+            if not search.quick():
+                search.thorough(self.effort / 4)
+            yield search
+
+    def _meets_assertions(self, form: Form, args: Sequence[Any]) -> bool:
+        """The ShapeEnv may know of assertions on data-dependent sizes for which the graph has no node."""
+        known = {*form.symbols, *self.premises.hints}
+        pending = [c for c in self.premises.conditions if not known.issuperset(x.name for x in symbols(c))]
+        if not pending:
+            return True
+        point = {}
+        for node, real in Stepper(self.before, args).values.items():
+            for fake, x in zip(_torch.tree_leaves(value_of(node)), _torch.tree_leaves(real)):
+                for size, n in zip(fake.shape, x.shape) if isinstance(fake, Tensor) else [(fake, x)]:
+                    if isinstance(size, torch.SymInt) and (term := _symbol_of(size)) is not None:
+                        point[term.name] = n
+        return all(Evaluator(point).attempt(condition) is not False for condition in pending)
+
+
+def _symbol_of(size: torch.SymInt) -> Term | None:
+    term = term_of(expr) if (expr := _torch.expr_of(size)).is_Symbol else None
+    return term if isinstance(term, Term) else None
+
+
+def _without_fixed_inputs(gm: fx.GraphModule, form: Form) -> fx.GraphModule:
+    copy = snapshot(gm)
+    for k, node in enumerate(copy.graph.find_nodes(op="placeholder")):
+        if k not in form.varying:
+            for user in list(node.users):
+                given = (user.args, user.kwargs)
+                user.args, user.kwargs = fx.map_arg(given, lambda x, k=k, node=node: form.leaves[k] if x is node else x)  # type: ignore[misc]
+            copy.graph.erase_node(node)
+    copy.recompile()
+    return copy
+
+
+def _copying(gm: fx.GraphModule) -> Callable[..., Any]:
+    return lambda *args: _torch.tree_map(lambda x: x.clone() if isinstance(x, Tensor) else x, gm(*args))
+
+
+def _carried_over(region: Search, whole: Search) -> Iterator[Plan]:
+    """The region's sizes, with its values for the inputs that it shares with the whole graph."""
+    assert region.best is not None
+    trial = Shrinker(region, region.best).shrink(simplify=False).trial
+    positions = {whole.form.names[k]: position for position, k in enumerate(whole.form.varying)}
+    shared = [(name, x) for name, x in zip(region.form.names, trial.leaves) if isinstance(x, Tensor)]
+    elements = [(positions[name], None, x) for name, x in shared if name in positions]
+    point = whole.sizes.repaired(trial.point)
+    yield from (Plan(point, recipe, elements) for recipe in ("small", "positive", "ordinary"))
+    # An odd value that the region needs may reach it from an input further up.
+    odd = [x[~x.isfinite()][:1].tolist() for _, x in shared if x.is_floating_point()]
+    floats = [position for position, k in enumerate(whole.form.varying) if k in whole.form.tensors]
+    floats = [
+        position for position in floats if whole.form.tensors[whole.form.varying[position]].dtype.is_floating_point
+    ]
+    for value in itertools.islice(itertools.chain(*odd), 1):
+        for position in floats[:: max(1, len(floats) // 8)]:
+            rank = len(whole.form.tensors[whole.form.varying[position]].sizes)
+            yield Plan(point, "small", [(position, (0,) * rank, value)])

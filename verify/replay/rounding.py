@@ -1,0 +1,162 @@
+"""Two other ways to run a side, which tell what a difference between floats comes from."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fxproof.verify.replay._torch import OpOverload, TorchDispatchMode, name_of, schema_of, tree_leaves, tree_map
+
+_VECTOR = 256  # a multiple of every kernel's step, so that no element falls in a scalar tail
+_SAME_EVERYWHERE = re.compile(r"abs|neg|mul|clone|where|masked_fill|copysign|eq|ne|[lg][te]|logical_.*|bitwise_.*")
+_FOLDS = re.compile(r"sum|nansum|mean|prod|amax|amin")
+_PRODUCTS = re.compile(r"b?mm|mv|v?dot")
+_OTHER_KERNELS = re.compile(
+    r"(add|badd|addb)mm|addmv|var.*|std.*|logsumexp|trace|max|min|aminmax"
+    r"|.*(softmax|norm|convolution|attention|avg_pool|upsample|grid_sampler|loss|dist|fft|linalg|lu|softplus|mish"
+    r"|log_sigmoid).*"
+)
+
+
+def _is_float(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.is_floating_point()
+
+
+def _bind(func: OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
+    return dict(zip((argument.name for argument in schema_of(func).arguments), args)) | kwargs
+
+
+class Positionless(TorchDispatchMode):
+    """Gives each kernel's result as a function of its operands' values, whatever their layout or position.
+
+    Plain arithmetic rounds as ever, so `x / 3` still differs from `x * (1 / 3)`, and a sum from its regrouping.
+    """
+
+    supports_higher_order_operators = True
+
+    def __init__(self, sort: bool = False) -> None:
+        super().__init__()
+        self.sort = sort  # fold in order of value, not of index
+        self.merged_dims = False  # a fold ran over several dims, whose order is a matter of layout
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        values = None
+        if (kernel := positionless_kernel(func)) and "out" not in kwargs:
+            values = kernel(self, func, args, kwargs)  # first, since the op may write to an operand
+        result = func(*args, **kwargs)
+        for target, value in zip(tree_leaves(result), tree_leaves(values)):
+            if _is_float(target) and value is not None and value.numel() == target.numel():
+                target.copy_(value.reshape(target.shape))
+        return result
+
+    def pointwise(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
+        shape = torch.broadcast_shapes(*(x.shape for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)))
+        if not (count := shape.numel()):
+            return None
+
+        def padded(x: Any) -> Any:
+            if not isinstance(x, Tensor) or (shape and not x.dim()):  # beside others, a 0-dim tensor acts as a scalar
+                return x
+            flat = x.expand(shape).flatten()
+            return torch.cat([flat, flat[:1].expand(-count % _VECTOR)])
+
+        return tree_map(lambda x: x[:count], func(*tree_map(padded, args), **tree_map(padded, kwargs)))
+
+    def fold(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
+        bound = _bind(func, args, kwargs)
+        x, dims = args[0], bound.get("dim", bound.get("dims"))
+        if not x.numel() or not x.dim():
+            return None
+        dims = sorted(d % x.dim() for d in ([dims] if isinstance(dims, int) else dims or range(x.dim())))
+        self.merged_dims |= sum(x.size(d) > 1 for d in dims) > 1
+        rows = x.movedim(dims, list(range(-len(dims), 0))).flatten(-len(dims)).contiguous()
+        dtype = {"dtype": bound["dtype"]} if bound.get("dtype") else {}
+        return getattr(torch, name_of(func))(rows.sort().values if self.sort else rows, -1, **dtype)
+
+    def product(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
+        a, b = args[:2]
+        if not _is_float(a) or a.numel() * b.size(-1) > 2**22:
+            return self.widened(func, args, kwargs)
+        a, b = a.double(), b.double()
+        terms = a * b if b.dim() == 1 else a.unsqueeze(-2) * b.mT.unsqueeze(-3)
+        return terms.contiguous().sum(-1)
+
+    def widened(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
+        """For any other kernel: float64 on contiguous operands, less the last bits, which still depend on position."""
+
+        def wide(x: Any) -> Any:
+            return x.to(torch.float64, copy=True).contiguous() if _is_float(x) else _wide_dtype(x)
+
+        def trimmed(x: Any) -> Any:
+            if not _is_float(x):
+                return None
+            mantissa, exponent = x.frexp()
+            return torch.where(x.abs() < 1e300, mantissa.float().double().ldexp(exponent.double()), x)
+
+        if not any(map(_is_float, tree_leaves(args))):
+            return None
+        return tree_map(trimmed, func(*tree_map(wide, args), **tree_map(wide, kwargs)))
+
+
+@functools.cache
+def positionless_kernel(func: Any) -> Callable[[Positionless, OpOverload, Any, Any], Any] | None:
+    """How to compute `func` regardless of position, or None when it does so anyway."""
+    if not isinstance(func, OpOverload) or func.namespace not in ("aten", "prims"):
+        return None
+    name = name_of(func)
+    if torch.Tag.nondeterministic_seeded in func.tags and "attention" not in name:
+        return None
+    if torch.Tag.pointwise in func.tags or (func.namespace == "prims" and hasattr(torch.special, name)):
+        return None if _SAME_EVERYWHERE.fullmatch(name) else Positionless.pointwise
+    for pattern, kernel in ((_FOLDS, Positionless.fold), (_PRODUCTS, Positionless.product)):
+        if pattern.fullmatch(name):
+            return kernel
+    return Positionless.widened if _OTHER_KERNELS.fullmatch(name) else None
+
+
+def _wide_dtype(x: Any) -> Any:
+    return torch.float64 if isinstance(x, torch.dtype) and x.is_floating_point else x
+
+
+def widen(x: Any) -> Any:
+    return x.double() if _is_float(x) else x
+
+
+class Widened(TorchDispatchMode):
+    """Computes every float in float64, and nudges each inexact result in the direction of `nudge`.
+
+    What stays put under opposite nudges is what arithmetic on real numbers would give.
+    """
+
+    supports_higher_order_operators = True
+
+    def __init__(self, nudge: int) -> None:
+        super().__init__()
+        self.nudge = nudge
+        self.noise = torch.Generator().manual_seed(0)
+        self.left_the_reals = False  # finite operands gave a NaN or an infinity
+        self.read_bits = False  # then widening changes the meaning
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if not isinstance(func, OpOverload) or func.is_view:
+            self.read_bits |= func is torch.ops.aten.view.dtype
+            return func(*args, **kwargs)
+        self.read_bits |= name_of(func) == "nextafter"
+        args, kwargs = tree_map(lambda x: _wide_dtype(widen(x)), (args, kwargs))
+        operands = tree_leaves((args, kwargs))
+        finite = all(torch.as_tensor(x).isfinite().all() for x in operands if _is_float(x) or isinstance(x, float))
+        result = tree_map(widen, func(*args, **kwargs))
+        computes = torch.Tag.pointwise in func.tags or positionless_kernel(func) or "cum" in name_of(func)
+        for x in filter(_is_float, tree_leaves(result) if computes else ()):
+            self.left_the_reals |= finite and not x.isfinite().all()
+            if self.nudge:
+                noise = 1 + torch.rand(x.shape, generator=self.noise, dtype=torch.float64).to(x.device)
+                x.copy_(torch.where(x == x.float(), x, x * (1 + self.nudge * 1e-14 * noise)))
+        return result
