@@ -96,12 +96,6 @@ def reset_dynamo() -> None:
     torch._dynamo.reset()
 
 
-def sort_topologically(graph: torch.fx.Graph) -> None:
-    from torch._inductor.pattern_matcher import stable_topological_sort
-
-    stable_topological_sort(graph)
-
-
 def compiled(gm: GraphModule, backend: str) -> Callable[..., Any]:
     """Inductor is told to round after every op, as eager does: otherwise what it fuses decides the result."""
     options: dict[str, Any] | None = {"emulate_precision_casts": True} if backend == "inductor" else None

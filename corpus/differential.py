@@ -1,6 +1,5 @@
 """Runs a case with the passes on and off, and says who is to blame for a difference."""
 
-import copy
 import functools
 import textwrap
 import traceback
@@ -22,6 +21,7 @@ from fxproof.corpus.subjects import Case, Run, Subject, moved, shape_env_of, sub
 from fxproof.corpus.targets import Rewriter, target_of
 from fxproof.verify.replay.observation import Difference, Observation, compare, describe_error, observe
 from fxproof.verify.replay.rounding import Positionless
+from fxproof.verify.snapshots import snapshot
 
 # Told what is about to run and whose fault a crash or a hang there would be.
 Announce = Callable[[Blame, Sequence[str]], None]
@@ -32,6 +32,10 @@ def check(case: Case, setup: Setup, announce: Announce = lambda blame, culprits:
     with warnings.catch_warnings(action="ignore"):
         try:
             return _Check(setup, announce).of(case)
+        except Unusable:
+            raise
+        except Exception as error:  # outside the pass and both graphs, so neither is to blame
+            return Outcome(skipped=f"setting it up or comparing failed: {describe_error(error)}", unsettled=True)
         finally:
             if setup.backend != "eager":
                 private.reset_dynamo()
@@ -46,14 +50,14 @@ class _Version:
     """The graph as one rewriter left it."""
 
     def __init__(self, gm: GraphModule, blame: Blame, authors: Sequence[str], setup: Setup) -> None:
-        self.gm = GraphModule(gm, copy.deepcopy(gm.graph))
+        self.gm = snapshot(gm)
         self.blame, self.authors, self._setup = blame, tuple(authors), setup
 
     @functools.cached_property
     def on_cpu(self) -> GraphModule:
         if self._setup.device == "cpu":
             return self.gm
-        gm = GraphModule(self.gm, copy.deepcopy(self.gm.graph))
+        gm = snapshot(self.gm)
         for node in gm.graph.nodes:
             given = (node.args, node.kwargs)
             node.args, node.kwargs = map_aggregate(given, lambda x: CPU if isinstance(x, torch.device) else x)
@@ -106,8 +110,6 @@ class _Check:
                 fired = self._apply(rewriter, subject)
                 if (outline := _outline(gm)) == seen:
                     continue
-                if not rewriter.proved:  # as Inductor does after a custom pass
-                    private.sort_topologically(gm.graph)
                 version = _Version(gm, Blame.MEANING if rewriter.proved else Blame.PASS, fired, self.setup)
             except Exception as error:
                 summary = f"the pass raises {describe_error(error)}"
@@ -161,7 +163,9 @@ class _Check:
             self.announce(version.blame, version.authors)
         else:
             self.announce(Blame.KERNEL, [self._runner])
-        return observe(synchronised, moved(run.arguments, self.device))
+        observation = observe(synchronised, moved(run.arguments, self.device))
+        self.outcome.unsettled |= observation.error is not None
+        return observation
 
     @property
     def _runner(self) -> str:
@@ -206,7 +210,8 @@ class _Check:
 
     def _faulty_kernel(self, version: _Version, run: Run, *, strict: bool) -> bool:
         lockstep = Lockstep(self.synchronize, lambda op: self.announce(Blame.KERNEL, [op]), strict=strict)
-        observe(under(lockstep, version.gm), moved(run.arguments, self.device))
+        observation = observe(under(lockstep, version.gm), moved(run.arguments, self.device))
+        self.outcome.unsettled |= observation.error is not None
         if lockstep.fault:
             op, kind, summary = lockstep.fault
             self._found(Finding(Blame.KERNEL, (op,), kind, summary, _evidence(run, version)))

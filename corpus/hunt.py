@@ -22,6 +22,7 @@ from fxproof.corpus.subjects import Case, SampleModel
 
 _MODELS_SHARE = 0.1  # of the time, after the first minute
 _SHRINK_SECONDS = 60
+_STAGES = 6 * ["aten"] + 3 * ["inductor"] + ["export", "dynamo"]  # the last two are slow to trace
 
 
 class Listener(Protocol):
@@ -117,7 +118,7 @@ def aimed_programs(setup: Setup, description: Description, seed: str) -> Iterato
     if not aims or not all(others.values()):
         aims += [pattern for pattern in PATTERNS if pattern not in aims]
     wanted = {stage for _, stages, _ in description.passes.values() for stage in stages} or {"aten"}
-    stages = [stage for stage in (*["aten"] * 5, "inductor", "inductor", "dynamo") if stage in wanted]
+    stages = [stage for stage in _STAGES if stage in wanted]
     dtypes = [dtype for dtype in DTYPES if dtype != torch.float64 or devices.KINDS[setup.device].has_float64]
     return strategies.stream(seed, aims, stages=stages, dtypes=dtypes)
 

@@ -56,4 +56,5 @@ class Outcome:
     rewritten: set[str] = field(default_factory=set)  # the ops that a pass removed or replaced
     runs: int = 0
     skipped: str | None = None  # why the case could not be checked
+    unsettled: bool = False  # an error arose that may outlive this case on a device
     cpu_seconds: float = 0.0

@@ -83,8 +83,8 @@ class Sandbox:
         while isinstance(answer := self._receive(self.timeout + _GRACE_SECONDS), tuple):
             blame, culprits = answer
         if isinstance(answer, Outcome):
-            if self._setup.device != "cpu" and any(finding.kind == "raises" for finding in answer.findings):
-                self.stop()  # a device's error can outlive the call that caused it
+            if answer.unsettled and self._setup.device != "cpu":
+                self.stop()
             return answer
         hung = time.monotonic() - started >= self.timeout
         output = self.stop(wait=0 if hung else _GRACE_SECONDS)

@@ -82,6 +82,8 @@ def _program(program: Program, device: torch.device) -> Subject:
     with torch.no_grad():
         if program.stage == "dynamo":
             gm = private.trace_dynamo(fn, examples, symbolic)
+        elif program.stage == "export":
+            gm = _exported(fn, examples, symbolic)
         else:
             as_inductor = program.stage == "inductor"
             gm = private.trace_aten(fn, examples, symbolic, as_inductor=as_inductor, duck=program.shared_symbols)
@@ -90,6 +92,19 @@ def _program(program: Program, device: torch.device) -> Subject:
     traced = [node.meta.get("example_value", node.meta.get("val", x)) for node, x in zip(placeholders, examples)]
     env = shape_env_of(gm)
     return Subject(gm, program.stage, program.final_outputs, lambda exact: _runs(program, traced, env, exact))
+
+
+def _exported(fn: Callable[..., Any], examples: Sequence[Any], symbolic: Sequence[Sequence[int]]) -> GraphModule:
+    class Wrapper(torch.nn.Module):
+        def forward(self, *arguments: Any) -> Any:
+            return fn(*arguments)
+
+    auto = torch.export.Dim.AUTO
+    shapes = tuple(
+        dict.fromkeys(dims, auto) if isinstance(x, torch.Tensor) else auto if dims else None
+        for x, dims in zip(examples, symbolic)
+    )
+    return torch.export.export(Wrapper(), tuple(examples), dynamic_shapes=dict(arguments=shapes)).graph_module
 
 
 def shape_env_of(gm: GraphModule) -> Any:
@@ -132,6 +147,8 @@ def _allowed_sizes(program: Program, admits: Callable[[Sizes], bool]) -> list[Si
         above = range(size + 1, _LARGEST_SIZE + 1)
         room = bisect.bisect(above, False, key=lambda high, name=name: not admits(traced | {name: high}))  # type: ignore[misc]
         tried += [traced | {name: least}, traced | {name: size + room}]
+        if program.stage == "export":
+            tried += [traced | {name: 0}, traced | {name: 1}]
     return list({tuple(sizes.values()): sizes for sizes in [traced, *filter(admits, tried)]}.values())
 
 
@@ -140,10 +157,12 @@ def _admits(program: Program, traced: Sequence[Any], env: Any, sizes: Sizes) -> 
     shapes = ([sizes[size] if isinstance(size, str) else size for size in given.shape] for given in program.inputs)
     if any(math.prod(shape) > _MOST_ELEMENTS for shape in shapes):
         return False
-    pairs = []
+    pairs: list[tuple[Any, int]] = []
     for fake, given in zip(traced, program.inputs):
         real = blank(given, sizes, device="meta")
-        pairs += zip(_dimensions(fake), _dimensions(real))
+        # Strides are as traced whenever no size is 0 or 1, and mean little otherwise.
+        count = len(given.shape) if min(sizes.values(), default=2) < 2 else None
+        pairs += zip(_dimensions(fake)[:count], _dimensions(real))
     bound: dict[sympy.Symbol, sympy.Integer] = {}
     equations = [(private.original_expression(size), value) for size, value in pairs]
     for size, value in equations:
@@ -153,7 +172,8 @@ def _admits(program: Program, traced: Sequence[Any], env: Any, sizes: Sizes) -> 
         return False
     if not bound:
         return True
-    if any(value not in env.var_to_range[symbol] for symbol, value in bound.items()):
+    # An exported program lets 0 and 1 through wherever it lets 2.
+    if any(max(value, 2) not in env.var_to_range[s] and value not in env.var_to_range[s] for s, value in bound.items()):
         return False
     try:
         return all(guard.expr.xreplace(bound) is sympy.true for guard in env.guards)

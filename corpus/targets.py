@@ -15,6 +15,7 @@ from fxproof.corpus.outcomes import Setup, Unusable
 from fxproof.corpus.programs.program import Stage
 
 _ATEN: tuple[Stage, ...] = ("aten", "inductor")
+_ANY_ATEN: tuple[Stage, ...] = (*_ATEN, "export")
 _TORCH_NPU = "torch_npu"
 
 # The passes that fired, and (pass, reason) for each that raised and was caught.
@@ -107,7 +108,7 @@ def _add_rules(target: Target, names: list[str] | None, contract: str) -> None:
     except ValueError as error:
         raise Unusable(f"{error}. --pass also takes {_TORCH_NPU}, {_TORCH_NPU}:NAME and MODULE:FUNCTION") from error
     for rule in rules:
-        earlier = target.passes.get(rule.name, Listing(rule.name, _ATEN))
+        earlier = target.passes.get(rule.name, Listing(rule.name, _ANY_ATEN))
         ops = [name for op in rule.ops for name in private.op_names(op)]
         target.passes[rule.name] = earlier._replace(ops=(*earlier.ops, *ops))
-    target.rewriters.append(Rewriter("optimize", _ATEN, apply, proved=True))
+    target.rewriters.append(Rewriter("optimize", _ANY_ATEN, apply, proved=True))

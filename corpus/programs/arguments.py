@@ -40,7 +40,7 @@ def filled(given: Input, sizes: Sizes, values: Values, rng: random.Random) -> An
     argument = blank(given, sizes)
     if given.dtype is not None:
         storage = torch.empty(0, dtype=given.dtype).set_(argument.untyped_storage())
-        below = None if given.below is None else _size(given.below, sizes)
+        below = None if given.below is None else max(_size(given.below, sizes), 1)
         generator = torch.Generator().manual_seed(rng.getrandbits(32))
         storage.copy_(_elements(given.dtype, len(storage), below, values, generator))
     return argument

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import torch
 
-# Which graph the passes see: make_fx's, the same made functional and decomposed as by Inductor, or Dynamo's.
-Stage = Literal["aten", "inductor", "dynamo"]
+# Whose graph the passes see: make_fx's, the same made functional and decomposed as by Inductor, export's or Dynamo's.
+Stage = Literal["aten", "inductor", "export", "dynamo"]
 Layout = Literal["contiguous", "transposed", "channels_last", "strided", "offset", "expanded"]
 Sizes = Mapping[str, int]
 

@@ -63,7 +63,7 @@ def _edits(program: Program) -> Iterator[Program]:
     yield replace(program, final_outputs=True)
     yield replace(program, shared_symbols=True)
     yield replace(program, static=False)
-    if program.stage == "inductor":
+    if program.stage in ("inductor", "export"):
         yield replace(program, stage="aten")
 
 

@@ -6,7 +6,7 @@ import torch
 
 from fxproof.corpus.programs import surroundings as ops
 from fxproof.corpus.programs.arguments import DTYPES, FLOATS, INTEGERS, NUMBERS
-from fxproof.corpus.programs.builder import Builder, Value, listed
+from fxproof.corpus.programs.builder import Builder, Size, Value, listed
 from fxproof.corpus.programs.patterns import pattern
 from fxproof.corpus.programs.program import split
 
@@ -185,7 +185,8 @@ def hamming_distance(b: Builder) -> Value:
 @pattern("batch_embedding_fusion_pass")
 def embedding_bags(b: Builder) -> Value:
     count, width = b.pick(2, 2, 3), b.pick(2, 4, 1)
-    rows, columns = b.pick((10, 4), (10, 4), ("k", "m"))
+    shapes: list[tuple[Size, Size]] = [(10, 4), (10, 4), ("k", "m")]
+    rows, columns = b.pick(*shapes)
     table = b.input(b.dtype(b.pick(INTEGERS, NUMBERS)), [rows, columns])
     symbolic = b.one_in(4)
     ids = b.input(torch.int64, ["n", "m" if symbolic else count * width], below=rows)

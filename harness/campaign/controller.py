@@ -20,6 +20,8 @@ from fxproof.corpus.outcomes import Setup, Unusable
 from fxproof.corpus.sandbox import Sandbox
 from fxproof.harness.campaign.worker import MOST_REPLACEMENTS
 
+_TOO_MANY_SKIPS = 10
+
 
 class Found(NamedTuple):
     path: Path
@@ -83,6 +85,8 @@ class Campaign:
         if status not in (pytest.ExitCode.OK, pytest.ExitCode.INTERRUPTED, pytest.ExitCode.TESTS_FAILED):
             reason = log.getvalue().strip().splitlines()[-1].removeprefix("INTERNALERROR> ")
             self.problem = self.problem or controller.error or f"the workers could not be started: {reason}"
+        elif self.counts("skipped").total() > max(self.counts("total")["programs"], _TOO_MANY_SKIPS):
+            self.problem = self.problem or "most programs were skipped, so this campaign shows little"
 
 
 def local_gateways(setup: Setup, workers: int | None) -> list[str]:

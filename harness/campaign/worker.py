@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import tempfile
 import time
 from collections import Counter
 from typing import TYPE_CHECKING, Any
@@ -35,7 +36,9 @@ class Shift(pytest.Item):
         given = self.config.workerinput  # type: ignore[attr-defined]
         if orders := given.pop("fxproof", None):
             try:
-                self._hunt(workers=given["workercount"], **orders)
+                with tempfile.TemporaryDirectory() as scratch:
+                    os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch  # not the user's folder
+                    self._hunt(workers=given["workercount"], **orders)
             except Unusable as error:
                 self._tell("unusable", reason=str(error))
 

@@ -63,6 +63,10 @@ def test_runs_reach_the_edges_of_the_guards_and_stay_inside():
     assert min(rows) == 4
 
 
+def test_an_exported_program_runs_at_sizes_0_and_1_too():
+    assert {0, 1, 2} <= {len(run.arguments[0]) for run in runs_of("v0 = x0 * 2", stage="export")}
+
+
 def test_fixed_sizes_stay_fixed():
     assert {run.arguments[0].shape for run in runs_of("v0 = x0 * 2", static=True)} == {(5, 3)}
     runs = runs_of("v0 = x0 * 2", inputs=(Input("x0", torch.float32, ("n", 4)),))

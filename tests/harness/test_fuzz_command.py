@@ -70,7 +70,7 @@ def save(folder, name, *steps, dtype="float32"):
 
 
 def test_ctrl_c_loses_no_finding_and_the_next_run_replays_it(tmp_path):
-    options = "--pass", "faulty_passes:drop_clone", "--workers", "1"
+    options = "--pass", "faulty_passes:drop_add", "--workers", "1"
     with campaign(*options, "--minutes", "10", folder=tmp_path) as child:
         wait_for(lambda: list(tmp_path.glob("findings/test_*.py")))
         os.killpg(child.pid, signal.SIGINT)
@@ -80,7 +80,7 @@ def test_ctrl_c_loses_no_finding_and_the_next_run_replays_it(tmp_path):
     with campaign(*options, "--minutes", "0", folder=tmp_path) as child:
         status, output = finished(child)
     assert (status, "0 programs" in output) == (1, True), output
-    assert all(re.search(rf"{file.name} \([1-4] steps?\)\n  blame: pass \(drop_clone\)", output) for file in saved)
+    assert all(re.search(rf"{file.name} \([1-4] steps?\)\n  blame: pass \(drop_add\)", output) for file in saved)
 
 
 def test_a_campaign_over_two_gateways_survives_the_death_of_one(tmp_path):
