@@ -6,14 +6,20 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import sympy
 import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
+from torch._subclasses.fake_tensor import (
+    FakeTensor,
+    FakeTensorMode,
+    in_kernel_invocation_manager,
+    unset_fake_temporarily,
+)
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._ordered_set import OrderedSet
@@ -35,6 +41,12 @@ def _copied(env: ShapeEnv) -> ShapeEnv:
     return fork
 
 
+@contextmanager
+def _outside_tracing() -> Iterator[None]:
+    with disable_proxy_modes_tracing(), unset_fake_temporarily(), enable_python_dispatcher():
+        yield
+
+
 def _enforced(env: ShapeEnv) -> list[Any]:
     assertions = (assertion for group in env.deferred_runtime_asserts.values() for assertion in group)
     return [entry.expr for entry in (*env.guards, *assertions)]
@@ -50,12 +62,13 @@ class Fork:
         self.mode.cache_enabled = False  # static ops share one cache among all modes
         self._inherited = set(_enforced(self.shape_env))
         self._ranges = dict(self.shape_env.var_to_range)
+        self._storages: dict[int, torch.UntypedStorage] = {}
         self._twins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def infer(self, target: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] = {}) -> Any:
         """`target` on the graph's values or on earlier results. The result belongs to the fork."""
-        with disable_proxy_modes_tracing(), unset_fake_temporarily(), enable_python_dispatcher():
-            args, kwargs = fx.node.map_aggregate((tuple(args), dict(kwargs)), self._rebound)
+        with _outside_tracing():
+            args, kwargs = fx.node.map_aggregate((tuple(args), dict(kwargs)), self.rebound)
             with self.mode:
                 return target(*args, **kwargs)
 
@@ -74,7 +87,8 @@ class Fork:
                 conditions.append(apply(str(expr), BOOL))
         return list(dict.fromkeys(conditions))
 
-    def _rebound(self, value: Any) -> Any:
+    def rebound(self, value: Any) -> Any:
+        """A symbolic number or a fake tensor as the fork's own. Tensors that shared storage still do."""
         if isinstance(value, torch.SymInt | torch.SymBool | torch.SymFloat):
             return type(value)(value.node.with_shape_env(self.shape_env))
         if not isinstance(value, FakeTensor) or value.fake_mode is self.mode:
@@ -84,8 +98,15 @@ class Fork:
         return self._twins[id(value)][1]
 
     def _twin(self, tensor: torch.Tensor) -> torch.Tensor:
-        layout = (tuple(tensor.shape), tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes())
-        sizes, strides, offset, nbytes = fx.node.map_aggregate(layout, self._rebound)
-        with self.mode, self.shape_env.suppress_guards():
-            storage = torch.empty((nbytes // tensor.element_size(),), dtype=tensor.dtype, device=tensor.device)
-            return storage.as_strided(sizes, strides, offset)
+        storage = tensor.untyped_storage()
+        layout = (tuple(tensor.shape), tensor.stride(), tensor.storage_offset(), storage.nbytes())
+        sizes, strides, offset, nbytes = fx.node.map_aggregate(layout, self.rebound)
+        with _outside_tracing(), self.shape_env.suppress_guards(), torch.no_grad():
+            if storage._cdata not in self._storages:
+                self._storages[storage._cdata] = torch.empty(
+                    (nbytes,), dtype=torch.uint8, device="meta"
+                ).untyped_storage()
+            meta = torch.empty(0, dtype=tensor.dtype, device="meta")
+            with in_kernel_invocation_manager(self.mode):
+                meta.set_(self._storages[storage._cdata], offset, sizes, strides)
+            return FakeTensor(self.mode, meta, tensor.device, requires_grad=tensor.requires_grad)

@@ -13,12 +13,13 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from fxproof.verify.arith.premises import Premises
-from fxproof.verify.arith.terms import Bool, Expr, eq, le, symbols
+from fxproof.verify.arith.terms import Bool, Expr, Term, eq, le, symbols
 from fxproof.verify.sympy_terms import Reader, Untranslatable, to_sympy
 
 __all__ = ["MAX_SIZE", "Untranslatable", "premises_of", "premises_of_env", "shape_env_of", "sympy_of", "term_of"]
 
 MAX_SIZE = 2**63 - 1
+UNBACKED_GUESS = 3
 _SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
 
 
@@ -90,10 +91,11 @@ def premises_of_env(
     for expr, limits in env.var_to_range.items():
         with suppress(Untranslatable):
             conditions += _range(env, expr, limits, exported, expr in asserted)
+    bounded = {c.args[1] for c in conditions if isinstance(c, Term) and isinstance(c.args[0], int) and c.args[0] >= 0}
     for size in sizes:
         with suppress(Untranslatable):
             term = term_of(size)
-            conditions += [le(2, term) in conditions or le(0, term), le(term, MAX_SIZE)]
+            conditions += [term in bounded or le(0, term), le(term, MAX_SIZE)]
     for name, value in env.replacements.items():
         with suppress(Untranslatable):
             conditions.append(eq(term_of(name), term_of(value)))
@@ -102,7 +104,10 @@ def premises_of_env(
     if data_dependent:
         conditions += _translatable(assertions)
     # `divisible` repeats a guard or an assertion, so it is left out.
-    return Premises((c for c in conditions if data_dependent or all(x.name in hints for x in symbols(c))), hints)
+    if not data_dependent:
+        conditions = [c for c in conditions if all(x.name in hints for x in symbols(c))]
+    unbacked = {x.name: UNBACKED_GUESS for x in env.var_to_range if x.is_Symbol and x.is_integer}
+    return Premises(conditions, unbacked | hints)
 
 
 def _is_size(source: Any) -> bool:

@@ -51,6 +51,8 @@ def divide(p: Poly, d: Poly) -> tuple[Poly, Poly]:
     """`(k, r)` with `p == k*d + r`, by long division."""
     if len(d) == 1:
         return split(p, *next(iter(d.items())))
+    if not d:
+        return d, p
     lead, k = max(d, key=degree_order), Poly()
     for _ in range(16):
         step = split(p, lead, d[lead])[0]

@@ -81,6 +81,7 @@ class Bounds:
         self.facts: dict[Poly, Proof] = {}  # each is >= 0
         self.equations: list[tuple[Monomial, Poly, Proof]] = []  # (what to replace, a polynomial that is 0, why)
         self.assumed: set[Formula] = set()
+        self.nonzero: list[Poly] = []
         self.proved: dict[Poly, Proof] = {}
         self.quotients: dict[tuple[Poly, Poly], tuple[Poly, Proof]] = {}
         self.failed: set[Poly] = set()
@@ -96,7 +97,7 @@ class Bounds:
     def assuming(self, formula: Formula) -> Self:
         self.spend(1 + len(self.facts) // 16)
         branch = copy.copy(self)
-        for name in ("facts", "equations", "assumed", "proved", "_filed", "_unfiled"):
+        for name in ("facts", "equations", "assumed", "nonzero", "proved", "_filed", "_unfiled"):
             setattr(branch, name, getattr(self, name).copy())
         branch.failed, branch.quotients = set(), {}
         branch.assume(formula)
@@ -117,8 +118,9 @@ class Bounds:
             self.shared.note_upper_bound(fact)
             self.learn(fact, ())
         elif formula.op == "zero" and holds:
-            self._equate(formula.args[0])
+            self._equate(self._as_multiple(formula.args[0]))
         elif formula.op == "zero":
+            self.nonzero.append(formula.args[0])
             for p in (formula.args[0], -formula.args[0]):
                 if (proof := self.nonneg(p)) is not None:
                     self.learn(p - 1, proof)
@@ -139,6 +141,18 @@ class Bounds:
                     break
                 p, proof = p - k * zero, proof + why + vanishing(zero, k)
         return p, proof
+
+    def _as_multiple(self, zero: Poly) -> Poly:
+        """`x % d` is an atom when the sign of `d` is open. Where `d` is not 0 it is still `x - d*(x//d)`."""
+        node = self.nodes[self.top(zero)]
+        if node.op == "mod" and zero == variable(node.number):
+            x, d = node.args
+            for p in self.nonzero:
+                rewritten, proof = self.rewrite(p)
+                if rewritten in (d, -d):
+                    self.shared.instances.update(dict.fromkeys(proof))
+                    return x - d * self.nodes.value("floordiv", node.sort, (x, d))
+        return zero
 
     def _equate(self, zero: Poly) -> None:
         """Replaces a monomial everywhere. For `x % d == 0` it is one of `x`, which becomes a multiple of `d`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from fxproof.verify.arith.lemmas import DEFINITIONS, Instance
 from fxproof.verify.arith.nodes import Node, Nodes, Value
@@ -30,9 +30,26 @@ class Script:
         self.sorts: dict[str, str] = {}
         self.lemmas: list[str] = []
         self.divisions: list[Node] = []
+        self.uses_floats = False
 
-    def text(self) -> str:
-        return "\n".join(self.lines)
+    def text(self, exact: bool = False, point: Mapping[str, int] = {}) -> str:
+        """`exact` says what each monomial is, which makes the problem nonlinear. `point` fixes symbols."""
+        lines = self.lines.copy()
+        for m, name in self.products.items() if exact else ():
+            lines.append(f"(assert (= {name} (* {self._factors(m)})))")
+        for node, name in self.names.items() if point else ():
+            if node.op == "symbol" and node.sort == INT and node.name in point:
+                lines.append(f"(assert (= {name} {numeral(point[node.name])}))")
+        return "\n".join(lines)
+
+    def legend(self) -> str:
+        """Comments that say what the names stand for."""
+        meanings = [(name, ascii(key[1] or key[0])) for key, name in self.functions.items()]
+        meanings += [(name, f"(* {self._factors(m)})") for m, name in self.products.items()]
+        return "".join(f"; {name} is {meaning}\n" for name, meaning in meanings)
+
+    def _factors(self, m: Monomial) -> str:
+        return " ".join(self.names[self.nodes[atom]] for atom in m)
 
     def reader(self, nodes: Nodes) -> Script:
         """A script about other nodes that gives functions and sorts the same names, to read them from a model."""
@@ -64,11 +81,6 @@ class Script:
             for sign in (1, -1) if (x, d) in signless else (1,):
                 if (has_sign := nodes.nonneg(d * sign - 1)) is not False:
                     self.require(nodes.implies(has_sign, nodes.is_quotient(me, x, d, sign)))
-
-    def multiplications(self) -> str:
-        """The commands that make the problem exact, and nonlinear."""
-        factors = {name: " ".join(self.names[self.nodes[atom]] for atom in m) for m, name in self.products.items()}
-        return "".join(f"\n(assert (= {name} (* {product})))" for name, product in factors.items())
 
     def expression(self, value: Value) -> str:
         if isinstance(value, Node):
@@ -104,6 +116,7 @@ class Script:
             self.lines.append(f"(define-fun {name} () {self._sort(node.sort)} ({head} {' '.join(args)}))")
             if node.op in ("floordiv", "mod"):
                 self.divisions.append(node)
+        self.uses_floats |= node.op == "builtin" and "fp" in node.name
         self.names[node] = name
         return name
 

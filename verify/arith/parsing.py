@@ -12,6 +12,7 @@ from fxproof.verify.arith.terms import BOOL, Bool, Expr, Int, Term, and_, not_, 
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 150
+MAX_OPERANDS = 32
 MAX_DEGREE = 64
 MAX_BITS = 1024
 
@@ -127,9 +128,10 @@ class _Parser:
                 arity = FUNCTIONS[_CALLS[name]].arity
                 if len(operands) != (arity or max(2, len(operands))):
                     self.fail(f"{name} takes {arity or 'two or more'} argument{'s' * (arity != 1)}", node)
+                if len(operands) > MAX_OPERANDS:
+                    self.fail(f"this call has more than {MAX_OPERANDS} arguments", node)
                 return self._call(_CALLS[name], [integer(operand) for operand in operands], reached)
-            case _:
-                self.fail(_unsupported(node), node)
+        return self.fail(_unsupported(node), node)
 
     def _call(self, name: str, operands: list[Int], reached: Bool) -> Any:
         return FUNCTIONS[name].call(operands, reached, self.needs)

@@ -38,10 +38,14 @@ class _Printer:
         text, level = self.done[x]
         return text if level >= least else f"({text})"
 
+    def _reading_order(self, x: Expr) -> str:
+        """Indices, in lower case, before sizes."""
+        return self.at(x, ATOM).swapcase()
+
     def _format(self, term: Term) -> tuple[str, int]:
         op, args, at = term.op, term.args, self.at
         if op == "add":
-            first, *rest = sorted(args, key=lambda x: (_is_negative(x), isinstance(x, int), at(x, SUM)))
+            first, *rest = sorted(args, key=lambda x: (_is_negative(x), isinstance(x, int), self._reading_order(x)))
             tail = (f" - {at(mul(-1, x), PRODUCT)}" if _is_negative(x) else f" + {at(x, PRODUCT)}" for x in rest)
             return at(first, SUM) + "".join(tail), SUM
         if op == "mul":
@@ -69,7 +73,7 @@ class _Printer:
     def _product(self, args: tuple[Expr, ...]) -> str:
         factor = args[0] if isinstance(args[0], int) else 1
         terms = [x for x in args if isinstance(x, Term)]
-        first, *rest = sorted(terms, key=lambda x: (x.op not in ("floordiv", "mod"), self.at(x, ATOM)))
+        first, *rest = sorted(terms, key=lambda x: (x.op not in ("floordiv", "mod"), self._reading_order(x)))
         tail = "".join(f"*{self.at(x, ATOM)}" for x in rest)
         if factor == 1 or (factor > 0 and first.op in ("floordiv", "mod")):
             return self.at(first, PRODUCT) + tail + (f"*{factor}" if factor > 1 else "")

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fxproof.verify.arith import terms
-from fxproof.verify.arith.algebra import content, divide, split
+from fxproof.verify.arith.algebra import divide, split
 from fxproof.verify.arith.nodes import Node, Nodes, Value
-from fxproof.verify.arith.polynomials import Poly, constant, variable
+from fxproof.verify.arith.polynomials import Monomial, Poly, constant, variable
 from fxproof.verify.arith.terms import Expr, Int, Term
 
 DIVISION_COST = 4  # any other operator costs 1
@@ -17,8 +18,9 @@ CHOICES = 400  # how many ways to write a remainder are compared
 
 
 class Rebuilder:
-    def __init__(self, nodes: Nodes) -> None:
-        self.nodes = nodes
+    def __init__(self, nodes: Nodes, equations: Sequence[tuple[Monomial, Poly]]) -> None:
+        """Each equation is a polynomial that is 0, with the monomial that the normal form has replaced by it."""
+        self.nodes, self.equations = nodes, equations
         self.done: dict[Any, Any] = {}
         self.costs: dict[Term, int] = {}
         self.choices = CHOICES
@@ -73,6 +75,11 @@ class Rebuilder:
                 break
             written = terms.mod(self.term(x), self.term(d))
             best = min(best, self.term(weight) * written + self.term(p - weight * remainder), key=self.cost)
+        for lead, zero in self.equations:  # with n % 8 == 0 the normal form has 8*(n//8), and n is cheaper
+            replacement = Poly({m: c for m, c in zero.items() if m != lead})
+            if self.choices > 0 and replacement.constant is None and (k := divide(p, replacement)[0]):
+                self.choices -= 1
+                best = min(best, self.term(p - k * zero), key=self.cost)
         return best
 
     def _remainders(self, p: Poly) -> Iterator[tuple[Poly, Poly, Poly, Poly]]:
@@ -80,8 +87,6 @@ class Rebuilder:
         quotients = [self.nodes[atom] for atom in sorted(p.atoms(), reverse=True) if self.nodes[atom].op == "floordiv"]
         for node in quotients:
             (x, d), me = node.args, variable(node.number)
-            if not d:
-                continue
             ways = [(x, d), (-x - 1, d)]
             for other in quotients:  # x // (a*b) is (x//a) // b
                 y, a = other.args
@@ -99,9 +104,7 @@ class Rebuilder:
             return terms.mul(c, *(self.term(self.nodes[atom]) for atom in m))
         flat = terms.add(*(self._factored(Poly({m: c})) for m, c in p.items()))
         atom, count = max(Counter(atom for m in p for atom in set(m)).items(), key=lambda item: (item[1], item[0]))
-        factor = (
-            variable(atom) if count > 1 else constant(content([Poly({m: c for m, c in p.items() if m})]).get((), 1))
-        )
+        factor = variable(atom) if count > 1 else constant(math.gcd(*(c for m, c in p.items() if m)))
         inner, rest = divide(p, factor)
         if factor.constant == 1 or len(inner) < 2:
             return flat

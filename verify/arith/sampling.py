@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import random
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -94,7 +94,9 @@ def conjuncts(*conditions: Bool) -> Iterator[Bool]:
 class Sampler:
     """Gives the symbols values one at a time, each within the bounds that the earlier ones set."""
 
-    def __init__(self, conditions: Sequence[Bool], arbitrary_functions: bool = False) -> None:
+    def __init__(
+        self, conditions: Sequence[Bool], arbitrary_functions: bool = False, first: Container[str] = ()
+    ) -> None:
         self.conditions = sorted(conjuncts(*conditions), key=lambda x: x.size if isinstance(x, Term) else 0)
         self.arbitrary_functions = arbitrary_functions
         terms = list(subterms(*self.conditions))
@@ -104,8 +106,8 @@ class Sampler:
         self.upper: dict[Term, list[tuple[Expr, int]]] = {x: [] for x in symbols}
         for condition in self.conditions:
             self._note_bounds(condition)
-        self.symbols: list[Term] = []
-        visited: set[Term] = set()
+        self.symbols = [x for x in symbols if x.name in first]
+        visited = set(self.symbols)
         for x in symbols:
             self._place(x, visited)
         position = {x: k for k, x in enumerate(self.symbols)}
@@ -138,28 +140,29 @@ class Sampler:
         evaluator = Evaluator(point, self.arbitrary_functions)
         return all(x.name in point for x in self.symbols) and all(map(evaluator.attempt, self.conditions))
 
-    def find(self, tries: int, hints: Mapping[str, int] = {}) -> Point | None:
+    def find(self, tries: int, hints: Mapping[str, int] = {}, pinned: bool = False) -> Point | None:
+        """Some tries start from the hints. With `pinned` all do, and keep to them."""
         rng = random.Random(0)
         for attempt in range(tries):
             spread = (2, 4, 3, 8, 3, 20, 4, 200)[attempt % 8]
-            if (point := self._draw(rng, spread, hints if attempt % 4 == 3 else {})) is not None:
+            if pinned or attempt == 0:
+                start = hints
+            else:  # long guards are rarely met by chance, so move only some symbols away from the hints
+                start = {name: n for name, n in hints.items() if rng.random() < 0.6} if attempt % 4 == 3 else {}
+            if (point := self._draw(rng, spread, start, pinned)) is not None:
                 return point
         return None
 
-    def _draw(self, rng: random.Random, spread: int, hints: Mapping[str, int]) -> Point | None:
+    def _draw(self, rng: random.Random, spread: int, start: Mapping[str, int], pinned: bool) -> Point | None:
         point: Point = {}
         evaluator = Evaluator(point, self.arbitrary_functions)
         if not all(map(evaluator.attempt, self.checks[0])):
             return None
         for symbol, checks in zip(self.symbols, self.checks[1:], strict=True):
             low, high = self._range(symbol, evaluator)
-            before = evaluator.values
-            for retry in range(2 if checks and checks[-1] is self.conditions[-1] else 8):
-                value = (
-                    hints[symbol.name]
-                    if symbol.name in hints and not retry
-                    else self._pick(rng, low, high, spread + 2 * retry)
-                )
+            before, hinted = evaluator.values, symbol.name in start
+            for retry in range(1 if hinted and pinned else 6):
+                value = start[symbol.name] if hinted and not retry else self._pick(rng, low, high, spread + 2 * retry)
                 point[symbol.name], evaluator.values = value, before.copy()
                 if all(map(evaluator.attempt, checks)):
                     break

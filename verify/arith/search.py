@@ -159,15 +159,11 @@ class Search(Bounds):
 
     def case_split(self, goal: Formula, depth: int) -> Formula | None:
         """A condition whose two sides may each be easier than the goal."""
-        if goal is True or goal is False:
+        if depth == 0 or isinstance(goal, bool):
             return None
         open_nodes = sorted(self.nodes.under(goal), key=lambda node: node.number)
         self._compare_arguments(open_nodes)
-        if depth > 0:
-            for condition in self._conditions(open_nodes):
-                if isinstance(condition, Node) and self.truth(condition) is None:
-                    return condition
-        return None
+        return next((x for x in self._conditions(open_nodes) if isinstance(x, Node) and self.truth(x) is None), None)
 
     def _compare_arguments(self, open_nodes: list[Node]) -> None:
         """Helps Z3 to see that two calls of a function have equal arguments."""
@@ -191,6 +187,12 @@ class Search(Bounds):
                 for k in (0, 1, -1):  # the quotient is k or k - 1
                     if self._all_nonneg(x - d * (k - 1), d * (k + 1) - x - 1) is not None:
                         yield self.nodes.nonneg(x - d * k)
+                if (size := d.constant) and 2 <= size <= 4:  # a product's residue follows from its factors'
+                    for atom in sorted(
+                        {atom for m in x if len(m) > 1 for atom in m if self.nodes[atom].op == "symbol"}
+                    ):
+                        residue = variable(atom) - self.nodes.value("floordiv", INT, (variable(atom), d)) * size
+                        yield from (self.nodes.zero(residue - r) for r in range(size))
         for formula in sorted((f for f in self.assumed if isinstance(f, Node)), key=lambda node: node.number):
             if formula.op == "or":
                 yield from (test for test in self.nodes.under(formula) if test.op in ("nonneg", "zero"))

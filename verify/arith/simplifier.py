@@ -12,7 +12,7 @@ from fxproof.verify.arith.polynomials import Exhausted
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.rebuilding import Rebuilder
-from fxproof.verify.arith.terms import Expr, eq, rebuild, subterms
+from fxproof.verify.arith.terms import Expr, Term, eq, rebuild, subterms
 from fxproof.verify.arith.translation import Problem
 from fxproof.verify.verdict import Cause, Verdict
 
@@ -56,12 +56,11 @@ def cheapest(term: Expr, premises: Premises) -> Expr:
     best: dict[Expr, Expr] = {}
     with suppress(Exhausted, RecursionError):
         problem = Problem(premises.touching(term))
-        rebuilder = Rebuilder(problem.nodes)
+        rebuilder = Rebuilder(problem.nodes, [equation[:2] for equation in problem.root.search.equations])
         for part in subterms(term):
             best[part] = written = rebuild(part, [best.get(x, x) for x in part.args])
-            if part.args:
-                with suppress(Exhausted):
-                    value = problem.root.value(part)
-                    forms = [rebuilder.term(form) for form in (value, problem.root.reduced(value))]
-                    best[part] = min(written, *forms, key=rebuilder.cost)
+            with suppress(Exhausted):
+                value = problem.root.value(part)
+                forms = [written, *(rebuilder.term(form) for form in (value, problem.root.reduced(value)))]
+                best[part] = min(forms, key=lambda x: (rebuilder.cost(x), isinstance(x, Term)))
     return best.get(term, term)

@@ -11,15 +11,19 @@ import z3
 
 # Budgets count Z3's own steps, so they do not depend on the machine. The clock only stops what they miss.
 QUICK_STEPS = 40_000
-SECONDS = 20
+SECONDS = 10
 QUERIES_PER_CONTEXT = 2000
 
 _local = threading.local()
 
 
-def _solver(context: z3.Context, steps: float, tactic: str | None, interruptible: bool) -> z3.Solver:
-    solver = z3.Tactic(tactic, context).solver() if tactic else z3.SimpleSolver(ctx=context)
+def _solver(steps: float, floats: bool, algebraic: bool, interruptible: bool) -> z3.Solver:
+    """`algebraic` allows the complete method for polynomials, whose single steps can take minutes."""
+    context = z3.Context()
+    solver = z3.Tactic("qffp", context).solver() if floats else z3.SimpleSolver(ctx=context)
     solver.set(rlimit=max(1, min(int(steps), 2**31)), timeout=1000 * SECONDS, ctrl_c=interruptible)
+    if not floats:
+        solver.set("arith.nl.nra", algebraic)
     return solver
 
 
@@ -36,10 +40,7 @@ def _check(solver: z3.Solver, script: str) -> bool | None:
 
 def quickly_satisfiable(script: str) -> bool | None:
     """A short try in this thread's own solver, which saves setting one up. None decides nothing: try a `Run`."""
-    solver, left = getattr(_local, "state", None) or (
-        _solver(z3.Context(), QUICK_STEPS, None, False),
-        QUERIES_PER_CONTEXT,
-    )
+    solver, left = getattr(_local, "state", None) or (_solver(QUICK_STEPS, False, False, False), QUERIES_PER_CONTEXT)
     _local.state = None  # an error or an interrupt leaves no half-used solver behind
     solver.push()
     result = _check(solver, script)
@@ -51,8 +52,8 @@ def quickly_satisfiable(script: str) -> bool | None:
 class Run:
     """One check in a context of its own, so that nothing earlier can change its answer or its model."""
 
-    def __init__(self, script: str, steps: float, tactic: str | None = None) -> None:
-        self._solver = _solver(z3.Context(), steps, tactic, threading.current_thread() is threading.main_thread())
+    def __init__(self, script: str, steps: float, floats: bool, algebraic: bool) -> None:
+        self._solver = _solver(steps, floats, algebraic, threading.current_thread() is threading.main_thread())
         self.satisfiable = _check(self._solver, script)
 
     def value(self, declarations: str, expression: str) -> int | bool | float | None:
