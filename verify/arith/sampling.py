@@ -199,9 +199,9 @@ class Sampler:
             for name in [x.name for x in reversed(self.symbols)]:
                 for _ in range(70):
                     value = point[name]
-                    sign = 1 if value > 0 else -1
-                    options = dict.fromkeys((0, 1, 2, 3, abs(value) // 2, abs(value) * 7 // 8))
-                    smaller = (point | {name: sign * n} for n in options if n < abs(value))
+                    nearer = [n for n in (0, 1, 2, 3, abs(value) // 2, abs(value) * 7 // 8) if n < abs(value)]
+                    options = [*nearer, -value, *(-n for n in nearer)] if value < 0 else nearer
+                    smaller = (point | {name: n} for n in dict.fromkeys(options))
                     if (better := next(filter(self.holds, smaller), None)) is None:
                         break
                     point = better

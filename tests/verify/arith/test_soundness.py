@@ -38,6 +38,9 @@ def sabotaged(rng):
         atoms = [variable(node.number) for node in search.nodes if node.sort == INT]
         return rng.choice([constant(0), constant(1), *atoms, *near]) + rng.choice([0, 0, 1, -1])
 
+    def false_proof(search, p):
+        return None if p.constant else ((rng.choice(list(lemmas.LEMMAS)), junk(search, p), junk(search, p)),)
+
     def lying(name, lie):
         honest = getattr(Search, name)
         return lambda self, *args: lie(self, *args) if rng.random() < 0.25 else honest(self, *args)
@@ -48,7 +51,7 @@ def sabotaged(rng):
         truth=lying("truth", lambda self, formula: rng.random() < 0.8),
         extreme=lying("extreme", lambda self, value, a, b, a_wins: rng.choice([a, b])),
         rewritten=lying("rewritten", lambda self, p: junk(self, p) if rng.random() < 0.3 else p),
-        nonneg=lying("nonneg", lambda self, p: ((rng.choice(list(lemmas.LEMMAS)), junk(self, p), junk(self, p)),)),
+        nonneg=lying("nonneg", false_proof),
         case_split=lying("case_split", lambda self, goal, depth: self.nodes.nonneg(junk(self)) if depth > 4 else None),
     )
 
