@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -34,6 +34,17 @@ def _term(condition: sympy.Basic) -> Any:
         return apply(str(condition), BOOL)
 
 
+def narrowing(conditions: Iterable[Bool], known: Premises, labels: Mapping[str, str] = {}) -> tuple[str, ...]:
+    """The conditions as Python, less those that plainly follow from what is known or already shown."""
+    shown = []
+    for condition in conditions:
+        if condition not in known.conditions and known.plainly(condition) is not True:
+            known = known.extended([condition])
+            text = show(condition, labels)
+            shown.append(f"({text})" if getattr(condition, "op", "") in ("or", "ite") else text)
+    return tuple(shown)
+
+
 def _unknown(reason: str, part: Part, cause: Cause = Cause.NOT_REPLAYED, **more: Any) -> Verdict:
     return Verdict(Status.UNKNOWN, reason, part=part, cause=cause, **more)
 
@@ -52,13 +63,7 @@ class Branches:
 
     @cached_property
     def assumed(self) -> tuple[str, ...]:
-        """The guards of `before`, less those that the others plainly imply."""
-        known, shown = self.given, []
-        for condition in map(_term, self.before.conditions):
-            if condition not in known.conditions and known.plainly(condition) is not True:
-                known = known.extended([condition])
-                shown.append(self.show(condition))
-        return tuple(shown)
+        return narrowing(map(_term, self.before.conditions), self.given, self.form.labels)
 
     def show(self, condition: Bool) -> str:
         return show(condition, self.form.labels)
@@ -87,7 +92,9 @@ class Branches:
             if not verdict.proved:
                 where = f"when {self.show(covered[-1])}: " if len(covered) > 1 else ""
                 here = (Candidate(point),) if len(covered) > 1 else ()
-                return replace(verdict, reason=where + verdict.reason, candidates=(*verdict.candidates, *here))
+                return replace(
+                    verdict, reason=where + verdict.reason, candidates=(*verdict.candidates, *here, *candidates)
+                )
             if complete:
                 split = f", in each of {len(covered)} branches of after" if len(covered) > 1 else ""
                 return replace(verdict, reason=verdict.reason.rstrip(".") + split, relied_on=tuple(relied_on))

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, fx
 
-from fxproof.verify.arith.printing import show
+from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.sampling import Evaluator
-from fxproof.verify.arith.terms import Bool, Term, le, symbol, symbols
+from fxproof.verify.arith.terms import Bool, Term, le, symbol
+from fxproof.verify.branches import narrowing
 from fxproof.verify.equivalence import prove_equivalent
 from fxproof.verify.held import align, state_of
+from fxproof.verify.large_graphs import search_by_regions
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, form_of_graph, value_of, with_unknown_offsets
 from fxproof.verify.replay.observation import describe_error
 from fxproof.verify.replay.parting import Stepper
-from fxproof.verify.replay.regions import regions
-from fxproof.verify.replay.search import STAGE_WORK, Plan, Search
-from fxproof.verify.replay.shrinking import Shrinker
+from fxproof.verify.replay.search import Search
 from fxproof.verify.replay.sides import Sides
 from fxproof.verify.replay.trials import nodes_of
 from fxproof.verify.settling import BadInput, RewriteVerdict, conclude, errors_as_unknown, rewrite_verdict, unknown
@@ -33,7 +32,6 @@ from fxproof.verify.validation import TracedPair
 from fxproof.verify.verdict import Candidate, Cause, Contract, Part, Status, Verdict
 
 SMALL_GRAPH = 80  # nodes. A larger graph is searched through its changed regions
-MAX_REGIONS = 4
 
 
 @errors_as_unknown
@@ -152,26 +150,18 @@ class _Question:
             except Untranslatable as error:
                 if lower:
                     return unknown(f"the graphs cannot be lowered: {error}", Cause.MALFORMED)
-                return rewrite_verdict(self._prove_directly(), assumed=self._guards())
+                return rewrite_verdict(self._prove_directly(), assumed=_guards(self.premises.conditions))
             pair = TracedPair(self.before, self.after, form, self.premises) if lower else None
             search = self._search(form, pair)
             verdict = self._decide(search, pair, recheck, candidates)
         if found := verdict.counterexample:
             verdict = replace(verdict, counterexample=replace(found, inputs=self.pack(found.inputs)))
-        return replace(verdict, assumed=(*self._guards(), *(pair.assumed if pair else ())))
+        return replace(verdict, assumed=(*_guards(self.premises.conditions), *(pair.assumed if pair else ())))
 
     def _form(self) -> Form:
         form = form_of_graph(self.before, self.premises.hints)
         bounds = (le(n, symbol(name)) for name in form.symbols for n in (2, 0))
         return replace(form, conditions=tuple(bound for bound in bounds if bound in self.premises.conditions))
-
-    def _guards(self) -> tuple[str, ...]:
-        """The premises, less the bounds that every size has."""
-
-        def is_usual(condition: Bool) -> bool:
-            return any(condition in (le(2, x), le(0, x), le(x, MAX_SIZE)) for x in getattr(condition, "args", ()))
-
-        return tuple(show(condition) for condition in self.premises.conditions if not is_usual(condition))
 
     def _search(self, form: Form, pair: TracedPair | None) -> Search:
         graphs = pair.graphs if pair else [self.before, self.after]
@@ -216,46 +206,11 @@ class _Question:
             if not (search.quick() or search.replay((*candidates, *proof.candidates)) or proof.proved):
                 search.thorough(self.effort)
             return conclude(search, proof)
-        return self._search_large(search, proof, (*candidates, *proof.candidates))
-
-    def _search_large(self, whole: Search, proof: Verdict, candidates: Sequence[Candidate]) -> RewriteVerdict:
-        """Searches the changed regions, which is cheap, and takes what they show to the whole graph."""
-        local = [] if proof.proved else [*itertools.islice(self._region_searches(whole, proof), MAX_REGIONS)]
-        differing = sorted((s for s in local if s.best), key=lambda s: bool(s.best and s.best.only_rounding))
-        only_rounding = bool(differing) and all(s.best and s.best.only_rounding for s in differing)
-        whole.gross &= not only_rounding
-        small = whole.sizes.repaired({}) or whole.sizes.hints
-        plans = itertools.chain(
-            (plan for region in differing for plan in _carried_over(region, whole)),
-            (Plan(small, recipe) for recipe in ("small", "positive")),
-            (Plan(whole.sizes.repaired(c.symbols), "small", c.elements) for c in candidates),
-            (Plan(whole.sizes.small(), recipe) for recipe in ("ordinary", "sparse", "ties") if differing),
-        )
-        whole.run(plans, 20 * self.effort * STAGE_WORK)
-        in_values = whole.best and whole.best.difference.kind in ("value", "mutation")
-        verdict = conclude(whole, proof, True if only_rounding and in_values else None)
-        if verdict.status is Status.UNKNOWN and differing and (best := differing[0].best):
-            size = "by rounding" if only_rounding else f"in {best.difference.kind}"
-            return replace(verdict, reason=f"{verdict.reason}, though the changed nodes on their own differ {size}")
-        return verdict
-
-    def _region_searches(self, whole: Search, proof: Verdict) -> Iterator[Search]:
-        for old, new in regions(self.before, self.after, proof.nodes) if not whole.closed else ():
-            try:
-                form = form_of_graph(old, self.premises.hints)
-            except Untranslatable:
-                continue
-            # Only the whole graph can tell whether a region's strides and aliasing are seen.
-            sides = Sides(_copying(old), _copying(new), self.contract, state_of([old, new]), output_strides=False)
-            search = Search(sides, form, self.premises, [old, new], gross=True, overlap=False)
-            if not search.quick():
-                search.thorough(self.effort / 4)
-            yield search
+        return search_by_regions(search, self.before, self.after, proof, candidates, self.effort)
 
     def _meets_assertions(self, form: Form, args: Sequence[Any]) -> bool:
         """The ShapeEnv may know of assertions on data-dependent sizes for which the graph has no node."""
-        known = {*form.symbols, *self.premises.hints}
-        pending = [c for c in self.premises.conditions if not known.issuperset(x.name for x in symbols(c))]
+        pending = [condition for condition in self.premises.conditions if not form.settles(condition)]
         if not pending:
             return True
         point = {}
@@ -265,6 +220,18 @@ class _Question:
                     if isinstance(size, torch.SymInt) and (term := _symbol_of(size)) is not None:
                         point[term.name] = n
         return all(Evaluator(point).attempt(condition) is not False for condition in pending)
+
+
+@functools.lru_cache(maxsize=16)
+def _guards(conditions: tuple[Bool, ...]) -> tuple[str, ...]:
+    """The premises, less the bounds that every size has."""
+
+    def is_usual(condition: Bool) -> bool:
+        return any(condition in (le(2, x), le(0, x), le(x, MAX_SIZE)) for x in getattr(condition, "args", ()))
+
+    narrow = [condition for condition in conditions if not is_usual(condition)]
+    narrow.sort(key=lambda condition: getattr(condition, "op", "") != "eq")  # an equation says its bounds too
+    return narrowing(narrow, Premises(filter(is_usual, conditions)))
 
 
 def _symbol_of(size: torch.SymInt) -> Term | None:
@@ -282,28 +249,3 @@ def _without_fixed_inputs(gm: fx.GraphModule, form: Form) -> fx.GraphModule:
             copy.graph.erase_node(node)
     copy.recompile()
     return copy
-
-
-def _copying(gm: fx.GraphModule) -> Callable[..., Any]:
-    return lambda *args: _torch.tree_map(lambda x: x.clone() if isinstance(x, Tensor) else x, gm(*args))
-
-
-def _carried_over(region: Search, whole: Search) -> Iterator[Plan]:
-    """The region's sizes, with its values for the inputs that it shares with the whole graph."""
-    assert region.best is not None
-    trial = Shrinker(region, region.best).shrink(simplify=False).trial
-    positions = {whole.form.names[k]: position for position, k in enumerate(whole.form.varying)}
-    shared = [(name, x) for name, x in zip(region.form.names, trial.leaves) if isinstance(x, Tensor)]
-    elements = [(positions[name], None, x) for name, x in shared if name in positions]
-    point = whole.sizes.repaired(trial.point)
-    yield from (Plan(point, recipe, elements) for recipe in ("small", "positive", "ordinary"))
-    # An odd value that the region needs may reach it from an input further up.
-    odd = [x[~x.isfinite()][:1].tolist() for _, x in shared if x.is_floating_point()]
-    floats = [position for position, k in enumerate(whole.form.varying) if k in whole.form.tensors]
-    floats = [
-        position for position in floats if whole.form.tensors[whole.form.varying[position]].dtype.is_floating_point
-    ]
-    for value in itertools.islice(itertools.chain(*odd), 1):
-        for position in floats[:: max(1, len(floats) // 8)]:
-            rank = len(whole.form.tensors[whole.form.varying[position]].sizes)
-            yield Plan(point, "small", [(position, (0,) * rank, value)])

@@ -168,7 +168,7 @@ def _refuted_if_it_raises(verdict: RewriteVerdict, before: fx.GraphModule, after
     with suppress(Untranslatable), _torch.outside_compile(), torch.no_grad():
         form = form_of_graph(old, premises.hints)
         search = Search(Sides(old, run_after, Contract.VALUE, state_of([old])), form, premises, [old])
-        search.run([Plan(search.sizes.repaired({}) or search.sizes.hints, "small")])
+        search.run([Plan(search.sizes.repaired({}) or search.sizes.hints, "weights")])
         if search.best and search.best.difference.kind == "raises":
             found = witness(search, search.best, simplify=False)
             shown = refuted(

@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 
 from fxproof.verify.arith.terms import Term, le, symbol
 from fxproof.verify.replay import _torch
-from fxproof.verify.replay.form import Form, TensorForm
+from fxproof.verify.replay.form import Form, TensorForm, is_data_dependent
 from fxproof.verify.replay.observation import Path, describe_error, leaves_by_path, output_name, seeded
 
 _TRACED = Tensor | torch.SymInt | torch.SymBool | torch.SymFloat | int | float
@@ -89,7 +89,7 @@ def conditions_of(env: ShapeEnv) -> Iterator[sympy.Basic]:
     """Guards and assertions, then the replacements and ranges of backed symbols, which can change without either."""
     yield from (guard.expr for guard in env.guards)
     yield from (check.expr for checks in env.deferred_runtime_asserts.values() for check in checks)
-    backed = env.backed_var_to_val
+    backed = dict.fromkeys(x for x in env.backed_var_to_val if not is_data_dependent(x.name))
     yield from (sympy.Eq(x, value, evaluate=False) for x, value in env.replacements.items() if x in backed)
     for x in backed:
         bounds = env.var_to_range[x]
@@ -101,7 +101,7 @@ def _finite(pair: tuple[Any, Any]) -> bool:
 
 
 def _fakes(form: Form, point: Mapping[str, int], env: ShapeEnv) -> list[Any]:
-    if unhinted := [name for name in form.symbols if name not in point or not name.startswith("s")]:
+    if unhinted := [name for name in form.symbols if name not in point or is_data_dependent(name)]:
         raise Untraceable(f"the size {unhinted[0]} of an input depends on data")
     symints = {}
     for name in form.symbols:

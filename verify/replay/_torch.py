@@ -127,6 +127,15 @@ def trace_symbolic(fn: Callable[..., Any], mode: FakeTensorMode, fakes: list[Any
     # make_fx would make each fake again, and guard on its storage offset in doing so.
     convert = mode.from_tensor
     vars(mode)["from_tensor"] = lambda x, **options: x if mode.is_our_fake(x) else convert(x, **options)
+    # The fake mode would really compute `held + 1`, and really write `held.add_(1)`.
+    dispatch = mode.dispatch
+
+    def on_fakes(func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func not in mode.lift_fns and not all(isinstance(x, FakeTensor) for x in args if isinstance(x, Tensor)):
+            args = tuple(mode.from_tensor(x, static_shapes=True) if isinstance(x, Tensor) else x for x in args)
+        return dispatch(func, types, args, kwargs)
+
+    vars(mode)["dispatch"] = on_fakes
     with mode:
         return make_fx(fn, tracing_mode="symbolic", _disable_torch_fn_metadata_mode=True)(*fakes)
 

@@ -56,6 +56,10 @@ class Form:
     def symbols(self) -> list[str]:
         return sorted(x.name for x in symbols(*self.terms))
 
+    def settles(self, condition: Bool) -> bool:
+        """Whether the arguments' sizes decide the condition, without a run."""
+        return all(x.name in self.symbols or not is_data_dependent(x.name) for x in symbols(condition))
+
     @cached_property
     def size_symbols(self) -> set[str]:
         return {x.name for t in self.tensors.values() for x in symbols(*t.sizes)}
@@ -147,6 +151,11 @@ class _Symbols:
             if size > 1 and stride:
                 known[size * stride], inner = sizes[d] * strides[d], d
         return tuple(strides)
+
+
+def is_data_dependent(name: str) -> bool:
+    """Torch names unbacked symbols u0, u1 and so on. Having a hint does not tell them from backed ones."""
+    return name[0] == "u" and name[1:].isdigit()
 
 
 def value_of(node: fx.Node) -> Any:

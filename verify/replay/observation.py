@@ -229,11 +229,11 @@ def _layouts(names: Sequence[str], old: Sequence[Any], new: Sequence[Any]) -> Di
 
 
 def compare_values(
-    where: str, a: Any, b: Any, *, signed_zeros: bool, finite_only: bool = False, precision: torch.dtype | None = None
+    where: str, a: Any, b: Any, *, signed_zeros: bool, finite_only: bool = False, tolerance: float | None = None
 ) -> Difference | None:
     """Compares two leaves by type, shape and elements, and points at a gross difference if there is one.
 
-    `precision` is the type whose rounding is not gross, when that is not the leaves' own.
+    `tolerance` is the relative error that counts as rounding; by default, that of the leaves' dtype.
     """
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         for kind in ("dtype", "device", "layout"):
@@ -241,15 +241,19 @@ def compare_values(
                 return Difference(Part.SHAPE, kind, where, getattr(a, kind), getattr(b, kind))
         if a.shape != b.shape:
             return Difference(Part.SHAPE, "shape", where, tuple(a.shape), tuple(b.shape))
-        return None if a.is_meta else _elements(where, _plain(a), _plain(b), signed_zeros, finite_only, precision)
+        return None if a.is_meta else _elements(where, _plain(a), _plain(b), signed_zeros, finite_only, tolerance)
     if type(a) is not type(b):
         return Difference(Part.SHAPE, "dtype", where, type(a).__name__, type(b).__name__)
     if isinstance(a, float):
         a, b = (torch.tensor(x, dtype=torch.float64) for x in (a, b))
-        return _elements(where, a, b, signed_zeros, finite_only, precision)
+        return _elements(where, a, b, signed_zeros, finite_only, tolerance)
     if isinstance(a, int | complex | str | bytes | torch.dtype | torch.device) and a != b:
         return Difference(Part.VALUE, "value", where, a, b)
     return None
+
+
+def rounding_error(dtype: torch.dtype) -> float:
+    return next(error for eps, error in _ROUNDING if torch.finfo(dtype).eps <= eps)
 
 
 def _plain(x: Tensor) -> Tensor:
@@ -259,7 +263,7 @@ def _plain(x: Tensor) -> Tensor:
 
 
 def _elements(
-    where: str, a: Tensor, b: Tensor, signed_zeros: bool, finite_only: bool, precision: torch.dtype | None
+    where: str, a: Tensor, b: Tensor, signed_zeros: bool, finite_only: bool, tolerance: float | None
 ) -> Difference | None:
     def at(mask: Tensor, **flags: bool) -> Difference:
         index = tuple(mask.nonzero()[0].tolist())
@@ -270,15 +274,14 @@ def _elements(
     bits = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[a.element_size()]
     if torch.equal(a.resolve_neg().view(bits), b.resolve_neg().view(bits)):
         return None
-    spacing = torch.finfo(precision or a.dtype)
+    relative, tiny = tolerance or rounding_error(a.dtype), torch.finfo(a.dtype).tiny
     a, b = a.double(), b.double()
     finite = a.isfinite() & b.isfinite()
     unequal = (a != b) & (finite if finite_only else ~(a.isnan() & b.isnan()))
     if unequal.any():
         # A sum that cancels keeps the error of its terms, so the tensor's typical size counts beside the element's.
         scale = a[finite].abs().mean() if finite.any() else 0
-        relative = next(error for eps, error in _ROUNDING if spacing.eps <= eps)
-        gross = unequal & ~(finite & ((a - b).abs() <= relative * (a.abs() + scale) + spacing.tiny))
+        gross = unequal & ~(finite & ((a - b).abs() <= relative * (a.abs() + scale) + tiny))
         return at(gross) if gross.any() else at(unequal, rounding=True)
     if signed_zeros and (flipped := (a == b) & (a.signbit() != b.signbit())).any():
         return at(flipped, rounding=True, faint=True)

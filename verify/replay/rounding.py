@@ -81,11 +81,13 @@ class Positionless(TorchDispatchMode):
 
     def product(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
         a, b = args[:2]
-        if not _is_float(a) or a.numel() * b.size(-1) > 2**22:
-            return self.widened(func, args, kwargs)
+        if not _is_float(a) or not a.numel():
+            return None
         a, b = a.double(), b.double()
-        terms = a * b if b.dim() == 1 else a.unsqueeze(-2) * b.mT.unsqueeze(-3)
-        return terms.contiguous().sum(-1)
+        if b.dim() == 1:
+            return (a * b).contiguous().sum(-1)
+        blocks = a.split(1 + 2**20 // (b.numel() or 1), -2)
+        return torch.cat([(rows.unsqueeze(-2) * b.mT.unsqueeze(-3)).contiguous().sum(-1) for rows in blocks], -2)
 
     def widened(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
         """For any other kernel: float64 on contiguous operands, less the last bits, which still depend on position."""
@@ -150,13 +152,22 @@ class Widened(TorchDispatchMode):
             return func(*args, **kwargs)
         self.read_bits |= name_of(func) == "nextafter"
         args, kwargs = tree_map(lambda x: _wide_dtype(widen(x)), (args, kwargs))
-        operands = tree_leaves((args, kwargs))
-        finite = all(torch.as_tensor(x).isfinite().all() for x in operands if _is_float(x) or isinstance(x, float))
+        operands = [x for x in tree_leaves((args, kwargs)) if _is_float(x) or isinstance(x, float)]
+        floats = torch.cat([torch.zeros(0), *(torch.as_tensor(x).detach().flatten().cpu() for x in operands)])
+        pointwise = torch.Tag.pointwise in func.tags
+        computes = pointwise or positionless_kernel(func) or "cum" in name_of(func)
+        adds = name_of(func) in ("add", "sub", "rsub") if pointwise else computes
+        # A term too small for float64 to keep vanishes from a sum, whose result then only looks exact.
+        sizes = floats[floats.isfinite() & (floats != 0)].abs()
+        exact = not (adds and len(sizes) and sizes.max() > 2**26 * sizes.min())
+        if not exact and not schema_of(func).is_mutable:
+            args = tree_map(lambda x: self._nudged(x) if _is_float(x) else x, args)
         result = tree_map(widen, func(*args, **kwargs))
-        computes = torch.Tag.pointwise in func.tags or positionless_kernel(func) or "cum" in name_of(func)
         for x in filter(_is_float, tree_leaves(result) if computes else ()):
-            self.left_the_reals |= finite and not x.isfinite().all()
-            if self.nudge:
-                noise = 1 + torch.rand(x.shape, generator=self.noise, dtype=torch.float64).to(x.device)
-                x.copy_(torch.where(x == x.float(), x, x * (1 + self.nudge * 1e-14 * noise)))
+            self.left_the_reals |= bool(floats.isfinite().all() and not x.isfinite().all())
+            x.copy_(torch.where((x == x.float()) & exact, x, self._nudged(x)))
         return result
+
+    def _nudged(self, x: Tensor) -> Tensor:
+        noise = 1 + torch.rand(x.shape, generator=self.noise, dtype=torch.float64).to(x.device)
+        return x * (1 + self.nudge * 1e-14 * noise)

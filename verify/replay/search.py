@@ -64,6 +64,7 @@ class Search:
         self.best: Finding | None = None
         self.obstacle = ""  # why the last trial that could not be run could not
         self.closed = False
+        self.by_size = False  # tell rounding by its size alone, without more runs
 
     def close(self, reason: str) -> None:
         """No more trials are run."""
@@ -98,7 +99,9 @@ class Search:
         found = self.sides.difference(args, lambda first: wanted(Finding(trial, first, first.rounding)))
         if found is None:
             return None
-        finding = Finding(trial, found, self.sides.only_rounding(args, found) if self.gross else None)
+        finding = Finding(trial, found)
+        if self.gross:
+            finding = Finding(trial, found, found.rounding if self.by_size else self.sides.only_rounding(args, found))
         return finding if wanted(finding) else None
 
     def attempt(self, trial: Trial) -> None:
@@ -118,7 +121,7 @@ class Search:
         for tamed in (False, True):
             try:
                 trial = self.build(plan, tamed)
-                self.sides.work += sum(trial.leaves[k].numel() for k in self.form.tensors)
+                self.sides.work += 4 * sum(trial.leaves[k].numel() for k in self.form.tensors)
                 return self.attempt(trial)
             except Rejected as rejection:
                 self.obstacle = str(rejection)
@@ -133,8 +136,14 @@ class Search:
 
         def fill(k: int, dtype: torch.dtype, count: int) -> Tensor:
             recipe = plan.recipe or self.sizes.rng.choice(RECIPES)
-            if k in self.indices and recipe != "small" and (tamed or recipe in ORDINARY or palette.rng.random() < 0.7):
+            if (
+                k in self.indices
+                and recipe != "weights"
+                and (tamed or recipe in ORDINARY or palette.rng.random() < 0.7)
+            ):
                 return palette.indices(self._index_bound(point, k, tamed), count, dtype, plain=tamed)
+            if recipe == "weights" and dtype.is_floating_point and len(self.form.tensors[k].sizes) < 2:
+                recipe = "positive"  # it may be a variance or an epsilon
             values = palette.draw(recipe, dtype, count)
             if tamed and not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool):
                 return torch.where(values == 0, 1, values) if self.sizes.rng.random() < 0.6 else values % 2
@@ -166,8 +175,8 @@ class Search:
     def _first_plans(self) -> Iterator[Plan]:
         sizes = self.sizes
         yield Plan(sizes.small() or sizes.hints, "ordinary")
+        yield Plan(small := sizes.small() or sizes.hints, "one NaN")
         yield Plan(medium := sizes.of_volume(1500) or sizes.hints, "pool")
-        yield Plan(small := sizes.small() or sizes.hints, "sparse")
         yield Plan(medium, "bits")
         yield Plan(small, "core")
         if self.overlap and len(self.form.tensors) > 1:
@@ -223,7 +232,7 @@ class Search:
         for name in integers:
             yield from (Plan(self.sizes.stretched(name, n), "pool") for n in (2**31 + 1, 2**32 + 1, 2**53 + 1))
         if not self.gross and any(name_of(op) in _COUNTS_IN_FLOATS for op in self.sides.ops):
-            counted = self.sizes.free[:1] if self.sizes.rank == 1 else []
+            counted = self.sizes.free[:1] if all(rank <= 1 for _, rank in self.sizes.extents) else []
             yield from (Plan(self.sizes.stretched(name, 2**24 + 3), "plain") for name in counted)
         else:
             yield from (Plan(self.sizes.stretched(name, 2**24 + 1), "pool") for name in integers)

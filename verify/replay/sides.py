@@ -14,12 +14,21 @@ import torch
 from torch import Tensor
 
 from fxproof.verify.replay._torch import tree_leaves, tree_map
-from fxproof.verify.replay.observation import Difference, Observation, compare, compare_values, describe_error, observe
+from fxproof.verify.replay.observation import (
+    Difference,
+    Observation,
+    compare,
+    compare_values,
+    describe_error,
+    observe,
+    rounding_error,
+)
 from fxproof.verify.replay.rounding import Positionless, Widened, positionless_kernel, widen
 from fxproof.verify.replay.safety import Fatal, Guarded, TooLarge
 from fxproof.verify.verdict import Contract
 
 _FILLERS = (1, -1, 1e4, math.nan)
+_NUDGED = 1e-11  # well above what `Widened` adds to each result
 _FROM_VALUES = ("value", "mutation", "shape", "raises")  # the kinds of difference that rounding can cause
 
 
@@ -71,8 +80,9 @@ class Sides:
         return any(torch.Tag.nondeterministic_seeded in op.tags and "attention" not in str(op) for op in self.ops)
 
     def only_rounding(self, args: Sequence[Any], found: Difference) -> bool:
-        """Whether the difference is as small as rounding, or goes away when both sides compute in float64."""
-        return found.rounding or self._between_reals(args, found) is False
+        """Whether the difference goes away when both sides compute in float64, or failing that test, is as small."""
+        real = None if found.faint else self._between_reals(args, found)
+        return found.rounding if real is None else not real
 
     def _observe(self, args: Sequence[Any], *modes: Any) -> tuple[Observation, Observation]:
         before = self._run(self.before, args, modes)
@@ -96,7 +106,7 @@ class Sides:
         run = observe(call, args, state=self.state)
         if modes:
             self.work += modes[0].work * len(modes) ** 2
-            self.ops |= modes[0].ops
+            self.ops |= modes[0].ops if len(modes) == 1 else set()  # the other modes run ops of their own
             modes[0].work = 0
         return run
 
@@ -127,8 +137,9 @@ class Sides:
         floats = [x.dtype for x in tree_leaves(args) if isinstance(x, Tensor) and x.is_floating_point()]
         if found.kind not in _FROM_VALUES:
             return True
-        precision = max([torch.float32, *floats], key=lambda dtype: torch.finfo(dtype).eps)
-        precision = torch.float64 if set(floats) == {torch.float64} else precision
+        coarsest = max(floats or [torch.float32], key=lambda dtype: torch.finfo(dtype).eps)
+        # A constant may have been rounded to the inputs' type. A large difference must stay large, a small one need not.
+        tolerance = 16 * max(torch.finfo(coarsest).eps, _NUDGED) if found.rounding else rounding_error(coarsest)
         modes = [Widened(nudge) for nudge in (0, 1, -1)]
         default = torch.get_default_dtype()
         try:
@@ -142,17 +153,17 @@ class Sides:
             return None
         if found.kind != "raises" and runs[0][1].error:
             return None
-        steady = not any(_apart(runs[0][side], run[side], precision) for run in runs[1:] for side in (0, 1))
-        if steady and _apart(*runs[0], precision):
+        steady = not any(_apart(runs[0][side], run[side], tolerance) for run in runs[1:] for side in (0, 1))
+        if steady and _apart(*runs[0], tolerance):
             return True
         return None if self.is_random else False  # float64 draws other numbers
 
 
-def _apart(a: Observation, b: Observation, precision: torch.dtype) -> bool:
+def _apart(a: Observation, b: Observation, tolerance: float) -> bool:
     if a.error or b.error:
         return not (a.error and b.error)
     pairs = zip((*a.inputs, *a.outputs.values()), (*b.inputs, *b.outputs.values()))
-    differences = (compare_values("", x, y, signed_zeros=False, precision=precision) for x, y in pairs)
+    differences = (compare_values("", x, y, signed_zeros=False, tolerance=tolerance) for x, y in pairs)
     return any(found and not found.rounding for found in differences)
 
 

@@ -20,10 +20,7 @@ class Sizes:
         self.form = form
         self.rng = random.Random(0)
         linked = dict.fromkeys((*form.conditions, *premises.touching(*map(symbol, form.symbols))))
-        known = {*form.symbols, *premises.hints}
-        mentions = {condition: [x.name for x in symbols(condition)] for condition in linked}
-        # What is said of sizes that depend on data can be checked only by a run.
-        self.conditions = {condition: names for condition, names in mentions.items() if known.issuperset(names)}
+        self.conditions = {c: [x.name for x in symbols(c)] for c in linked if form.settles(c) and _can_evaluate(c)}
         self.about: dict[str, list[Bool]] = {name: [] for name in form.symbols}
         for condition, names in self.conditions.items():
             for name in names:
@@ -31,7 +28,9 @@ class Sizes:
         self.hints = {name: form.hints.get(name, premises.hints.get(name, 2)) for name in self.about}
         self.free = [name for name in form.symbols if name not in form.incidental]
         self.small_values = {name: self._allowed(name) for name in self.about}
-        self.rank = max((len(symbols(*t.sizes)) for t in form.tensors.values()), default=1) or 1
+        # For each tensor, the product of its fixed sizes and the number of its other ones.
+        fixed = [[n for n in t.sizes if isinstance(n, int)] for t in form.tensors.values()]
+        self.extents = [(math.prod(ns) or 1, len(t.sizes) - len(ns)) for ns, t in zip(fixed, form.tensors.values())]
 
     def holds(self, point: Mapping[str, int]) -> bool:
         return not self._broken(point, self.conditions)
@@ -41,7 +40,7 @@ class Sizes:
 
     def of_volume(self, elements: int) -> Point | None:
         """Unequal sizes that give the largest input about this many elements."""
-        side = elements ** (1 / self.rank)
+        side = min(((elements / fixed) ** (1 / rank) for fixed, rank in self.extents if rank), default=elements)
         sized = self.form.size_symbols
         grown = [name for name in self.free if name in sized or not sized or self.rng.random() < 0.3]
         return self.repaired(self._small() | {name: 2 + int(side * self.rng.uniform(0.6, 1.1)) for name in grown})
@@ -111,6 +110,10 @@ class Sizes:
     def _broken(point: Mapping[str, int], conditions: Iterable[Bool]) -> list[Bool]:
         evaluator = Evaluator(point)
         return [condition for condition in conditions if not evaluator.attempt(condition)]
+
+
+def _can_evaluate(condition: Bool) -> bool:
+    return all(term.op not in ("apply", "builtin") for term in subterms(condition))
 
 
 def integers_in(conditions: Iterable[Bool]) -> list[int]:

@@ -120,7 +120,7 @@ class Palette:
         recipes: dict[str, Callable[[], Any]] = {
             "ordinary": ordinary,
             "plain": lambda: np.ones(count),
-            "small": lambda: ordinary() / 16 if floating else rng.integers(2, size=count),
+            "weights": lambda: ordinary() / 16 if floating else rng.integers(2, size=count),
             "ramp": lambda: np.arange(1, count + 1) + rng.integers(7),
             "positive": lambda: rng.uniform(0.1, 0.9, count) if floating else rng.integers(1, 10, count),
             "negative": lambda: -abs(ordinary()),
@@ -130,6 +130,7 @@ class Palette:
             "core": lambda: pick(core),
             "extreme": lambda: pick(ends),
             "constant": lambda: np.repeat(pick(core if rng.random() < 0.5 else self._pool(dtype), 1), count),
+            "one NaN": lambda: np.where(np.arange(count) == rng.integers(count), core[0], ordinary()),
             "sparse": sparse,
             "few": few,
             "scaled": scaled,

@@ -25,7 +25,7 @@ from fxproof.verify.replay.shrinking import Shrinker
 from fxproof.verify.replay.sides import Sides
 from fxproof.verify.verdict import Counterexample
 
-_SHOWN = 12  # inputs
+_SHOWN = 8  # inputs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,7 +57,7 @@ class Witness(Counterexample):
         notes += [f"in the storage of {other}" for other in sharers[:1]]
         if k in self.idle:
             return f"{name}: {', '.join(notes)}, all ones"
-        values = x.tolist() if x.numel() <= 24 else f"[{', '.join(map(str, x.flatten()[:6].tolist()))}, ...]"
+        values = x.tolist() if x.numel() <= 24 else f"[{', '.join(f'{v:.4g}' for v in x.flatten()[:6].tolist())}, ...]"
         return f"{name}: {', '.join(notes)} = {values}"
 
     @cached_property
