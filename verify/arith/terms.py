@@ -77,9 +77,9 @@ class Term:
         return f"{self.name or self.op}({', '.join(map(repr, self.args))})" if self.args else self.name
 
 
-Int: TypeAlias = "int | Term"
-Bool: TypeAlias = "bool | Term"
-Expr: TypeAlias = "int | bool | Term"
+Int: TypeAlias = int | Term
+Bool: TypeAlias = bool | Term
+Expr: TypeAlias = int | bool | Term
 
 _terms: weakref.WeakValueDictionary[tuple[Any, ...], Term] = weakref.WeakValueDictionary()
 _creating = threading.Lock()

@@ -1,0 +1,115 @@
+"""The formulas that a claim comes to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from fxproof.verify.arith.terms import Bool, Term, and_, eq, mul, rebuild, subterms
+from fxproof.verify.elements import floats, sums, values
+from fxproof.verify.elements.axioms import READ, Everywhere, Point, axioms
+from fxproof.verify.graphs.claims import Claim, Step
+from fxproof.verify.graphs.forms import leaves
+from fxproof.verify.ops.views import MAX_SIZE
+from fxproof.verify.scope import Index, NoMeaning, Requirements, fresh_index, scope, within
+from fxproof.verify.tensors.tensor import Element, Tensor
+from fxproof.verify.verdict import Part
+
+
+class Goal(NamedTuple):
+    part: Part
+    formula: Bool
+    given: tuple[Bool, ...]
+    shared: frozenset[Term] = frozenset()  # terms that both sides compute
+
+
+def goals(claim: Claim) -> Iterator[Goal]:
+    given = [*claim.given, *_bounded_sizes(claim)]
+    for k in claim.assumed:
+        given += claim.steps[k].form.conditions  # type: ignore[union-attr]
+    for part in (Part.SHAPE, Part.DEFINED):
+        yield Goal(part, _conditions(claim, part, given), tuple(given))
+    elements, needs = _evaluated(claim)
+    known = [
+        Everywhere(index := fresh_index(need.sizes), need.sizes, need.holds(index))
+        for k in claim.assumed
+        for need in needs[k].everywhere
+        if need.enforced
+    ]
+    for k in claim.demanded:
+        for need in needs[k].everywhere:
+            index = fresh_index(need.sizes)
+            yield _at(Part.DEFINED, need.holds(index), Point(index, need.sizes), given, known)
+    for old, new in claim.equal:
+        index = fresh_index(claim.steps[old].sizes)
+        a, b = elements[old](index), elements[new](index)
+        formula = eq(a, b)
+        if claim.ignores_zero_sign and isinstance(a, Term) and a.sort in floats.FORMATS:
+            a, b = _unsigned(a, {}), _unsigned(b, {})
+            formula = floats.same_but_for_zero_sign(a, b) if a is not b else True
+        goal = _at(Part.VALUE, formula, Point(index, claim.steps[old].sizes), given, known)
+        yield goal._replace(shared=frozenset(subterms(a)) & frozenset(subterms(b)))
+    for part in (Part.LAYOUT, Part.ALIAS):
+        yield Goal(part, _conditions(claim, part, given), tuple(given))
+
+
+def _conditions(claim: Claim, part: Part, given: list[Bool]) -> Bool:
+    return and_(*(condition for about, condition in claim.conditions if about is part and condition not in given))
+
+
+def _bounded_sizes(claim: Claim) -> Iterator[Bool]:
+    """A tensor that exists has a number of elements that fits int64."""
+    existing = (step for k, step in enumerate(claim.steps) if step.form is None or k in claim.assumed)
+    for sizes in dict.fromkeys(step.sizes for step in existing):
+        yield from (and_(n >= 0, n <= MAX_SIZE) for n in sizes if isinstance(n, Term) and n.op != "symbol")
+        if sum(isinstance(n, Term) for n in sizes) > 1:
+            yield mul(*sizes) <= MAX_SIZE
+
+
+def _evaluated(claim: Claim) -> tuple[list[Any], list[Requirements]]:
+    elements: list[Any] = []
+    needs: list[Requirements] = []
+    for k, step in enumerate(claim.steps):
+        element, need = _unknown(k, step), Requirements()
+        if step.form and step.form.meaning:
+            sources = [elements[n] for n in step.operands] or [element] * len(step.form.layouts)
+            results, need = step.form.run([*map(Tensor, step.form.layouts, sources)])
+            element = leaves(results)[step.pick].element if step.form.transparent else element
+        elif k in claim.demanded:
+            raise NoMeaning(step.form.name)  # type: ignore[union-attr]
+        elements.append(element)
+        needs.append(need)
+    return elements, needs
+
+
+def _unknown(k: int, step: Step) -> Any:
+    def element(index: Index) -> Element:
+        place = (0 if size == 1 else i for i, size in zip(index, step.sizes, strict=True))
+        return values.unknown(f"{READ}{k}", step.dtype, *place)
+
+    return element
+
+
+def _at(part: Part, formula: Bool, point: Point, given: list[Bool], known: list[Everywhere]) -> Goal:
+    if formula is True:
+        return Goal(part, True, ())
+    formula = sums.normalised(formula)
+    return Goal(part, formula, (*given, within(*point), *axioms(formula, known, [point])))
+
+
+def _unsigned(x: Any, done: dict[Term, Any]) -> Any:
+    """Equal to `x` but for the sign of a zero, without the additions of zero that only that sign could show."""
+    if not isinstance(x, Term) or x.sort not in floats.FORMATS or scope().nan_bits:
+        return x
+    if x not in done:
+        build = {"add": floats.add, "mul": floats.mul, "neg": floats.neg}.get(x.name)
+        if build:
+            operands = [_unsigned(y, done) for y in x.args]
+            others = [y for y in operands if floats.value_of(y) != 0]
+            done[x] = others[0] if x.name == "add" and len(others) == 1 else build(*operands)  # type: ignore[operator]
+        elif x.name in ("convert", "div") or x.op == "ite":
+            operands = [y if x.name == "div" and k else _unsigned(y, done) for k, y in enumerate(x.args)]
+            done[x] = floats.convert(operands[0], x.sort) if x.name == "convert" else rebuild(x, operands)
+        else:
+            done[x] = x
+    return done[x]

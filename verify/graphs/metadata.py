@@ -1,0 +1,138 @@
+"""Between torch's fake values and ours. Only inputs and ops with no meaning are read from torch."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import fx
+
+from fxproof.verify._torch import FakeTensor, FakeTensorMode, OpOverload, expression_as_traced, fake_tensor, schema_of
+from fxproof.verify.arith.sampling import Evaluator
+from fxproof.verify.arith.terms import BOOL, INT, Expr, Term, and_, maximum, substitute, subterms, symbol
+from fxproof.verify.elements.values import sort_of
+from fxproof.verify.fork import Fork
+from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped
+from fxproof.verify.ops.effects import Effect
+from fxproof.verify.ops.table import signature
+from fxproof.verify.scope import Undecided, surely
+from fxproof.verify.shape_env import Untranslatable, shape_env_of, sympy_of, term_of
+from fxproof.verify.tensors.layout import Layout, unknown_strides
+
+_MISSING = Foreign()
+
+
+def is_expressible(x: Any) -> bool:
+    """Whether a layout or scalar is made of sizes alone, so that torch can hold it."""
+    parts = (*x.sizes, *x.strides, x.offset) if type(x) is Layout else (x,)
+    return all(y.op != "apply" and y.sort in (INT, BOOL) for y in subterms(*parts))
+
+
+class Metadata:
+    def __init__(self, gm: fx.GraphModule) -> None:
+        self.gm, self.shape_env = gm, shape_env_of(gm)
+        self._inferred: dict[Form, Any] = {}
+        self._torch_values: dict[Term, Any] = {}
+        self._unnamed = itertools.count()
+
+    def of_input(self, value: Any) -> Any:
+        return mapped(value, lambda x: self._described(x, term_of))
+
+    def of_opaque(self, node: fx.Node, form: Form) -> Any:
+        """The results of a call with no meaning: inferred afresh where that is possible, since `meta` may be stale."""
+        inferable = isinstance(form.op, OpOverload) and form.effect not in (Effect.UNKNOWN, Effect.ASSERTION)
+        certain_strides = all(map(is_expressible, form.layouts)) and not isinstance(form.gap, Undecided)
+        if inferable and certain_strides and not node.meta.get("unbacked_bindings"):
+            if form not in self._inferred:
+                self._inferred[form] = self._infer(form)
+            if self._inferred[form] is not _MISSING:
+                return self._inferred[form]
+        if "val" not in node.meta:
+            return None if form.effect is Effect.ASSERTION else Foreign()
+        results = mapped(node.meta["val"], lambda x: self._described(x, self._as_traced))
+        if certain_strides:
+            return results
+        seen = [x.sizes + x.strides for x in form.layouts]
+        rule = f"{form.name} {next(self._unnamed)}"
+        return mapped(
+            results,
+            lambda x: x._replace(strides=unknown_strides(rule, len(x.sizes), *seen)) if type(x) is Layout else x,
+        )
+
+    def _infer(self, form: Form) -> Any:
+        if any(isinstance(x, Term) and not is_expressible(x) for x in leaves(form.args)):
+            return _MISSING
+        try:
+            fork = Fork(self.gm)
+            args = dict(zip(signature(form.op), mapped(form.args, self.torch_value), strict=True))
+            positional = [args.pop(a.name) for a in schema_of(form.op).arguments if not a.kwarg_only]
+            results = fork.infer(form.op, positional, args)
+        except Exception:  # torch cannot say, so the graph's own record stands
+            return _MISSING
+        new_symbols = len(fork.shape_env.var_to_range) > (len(self.shape_env.var_to_range) if self.shape_env else 0)
+        if new_symbols or not surely(and_(*fork.new_guards())):
+            return _MISSING
+        return self.of_input(results)
+
+    def _as_traced(self, value: Any) -> Expr:
+        if isinstance(value, int):
+            return value
+        expression = expression_as_traced(value)
+        is_backed = self.shape_env is None or all(
+            x in self.shape_env.backed_var_to_val for x in expression.free_symbols
+        )
+        return term_of(value if is_backed else expression)
+
+    def _described(self, value: Any, read: Callable[[Any], Expr]) -> Any:
+        def term(x: Any) -> Any:
+            try:
+                return read(x)
+            except Untranslatable:
+                sort = BOOL if isinstance(x, torch.SymBool) else INT if isinstance(x, torch.SymInt) else None
+                return symbol(f"#{expression_as_traced(x)}", sort or sort_of(torch.float64))
+
+        if isinstance(value, torch.SymFloat):
+            return symbol(f"#{expression_as_traced(value)}", sort_of(torch.float64))
+        if isinstance(value, torch.SymInt | torch.SymBool):
+            return term(value)
+        if not isinstance(value, torch.Tensor):
+            return value if isinstance(value, int | float | str | torch.dtype | torch.device | None) else Foreign()
+        plain = type(value) in (FakeTensor, torch.Tensor, torch.nn.Parameter) and value.layout is torch.strided
+        if not plain or value.is_nested or value.is_quantized or value.is_conj() or value.is_neg():
+            return Foreign()
+        sizes, strides = tuple(map(term, value.shape)), tuple(map(term, value.stride()))
+        if any(x.op == "max" for x in subterms(*strides)):
+            # Torch writes max(1, size) in strides for the sake of empty tensors, whose strides are not modelled.
+            nonempty = {maximum(1, size): size for size in sizes if isinstance(size, Term)}
+            strides = tuple(substitute(x, nonempty) for x in strides)  # type: ignore[arg-type]
+        return Layout(sizes, strides, value.dtype, value.device)
+
+    @cached_property
+    def _mode(self) -> FakeTensorMode:
+        values = (x for node in self.gm.graph.nodes for x in leaves(node.meta.get("val")))
+        modes = (x.fake_mode for x in values if isinstance(x, FakeTensor))
+        return next(modes, None) or FakeTensorMode(shape_env=self.shape_env)
+
+    def torch_value(self, x: Any, shares: torch.Tensor | None = None) -> Any:
+        """A fake value for a layout or a term. `shares` is the fake tensor that owns the layout's storage."""
+        if type(x) is Layout:
+            sizes, strides, offset = mapped((x.sizes, x.strides, x.offset), self.torch_value)
+            place = None if shares is None else (shares, shares.storage_offset() + offset)
+            return fake_tensor(self._mode, sizes, strides, x.dtype, x.device, place)
+        if not isinstance(x, Term):
+            return x
+        if x not in self._torch_values:
+            env = self.shape_env
+            assert env is not None
+            expression = sympy_of(x, env)
+            hint = Evaluator({name.name: int(n) for name, n in env.backed_var_to_val.items() if n.is_Integer}).attempt(
+                x
+            )
+            if x.sort == BOOL:
+                self._torch_values[x] = env.create_symboolnode(expression)
+            else:
+                self._torch_values[x] = env.create_symintnode(expression, hint=hint)
+        return self._torch_values[x]

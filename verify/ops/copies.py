@@ -1,0 +1,214 @@
+"""Ops that move elements into new storage, casting them at most."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import accumulate
+
+import torch
+
+from fxproof.verify.arith.terms import Bool, Int, and_, eq, ite, mul, or_
+from fxproof.verify.elements.values import Element, Scalar, cast, from_scalar
+from fxproof.verify.ops import views
+from fxproof.verify.ops.promotion import checked_scalar, common_device
+from fxproof.verify.ops.table import ZeroSign, aten, means, prims
+from fxproof.verify.scope import Index, covers, decide, known, require, surely, within
+from fxproof.verify.tensors.indices import axes, axis, replaced, reshape_index
+from fxproof.verify.tensors.layout import (
+    contiguous_strides,
+    dense_order,
+    strides_like,
+    suggested_strides,
+)
+from fxproof.verify.tensors.tensor import Tensor, fresh, overwritten
+
+KEPT = ZeroSign.KEPT
+
+
+@means(aten.clone.default, aten._to_copy.default, zero_sign=KEPT)
+def clone(
+    x: Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    device: torch.device | None = None,
+    memory_format: torch.memory_format | None = None,
+) -> Tensor:
+    covers(device is None or torch.device(device) == x.device, "a move to another device")
+    target = dtype or x.dtype
+    return fresh(x, lambda i: cast(x[i], x.dtype, target), strides=strides_like(x.layout, memory_format), dtype=target)
+
+
+@means(aten.lift_fresh_copy.default, zero_sign=KEPT)
+def contiguous_copy(x: Tensor) -> Tensor:
+    return clone(x, memory_format=torch.contiguous_format)
+
+
+@means(prims.convert_element_type.default, zero_sign=KEPT)
+def convert_element_type(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return clone(x, dtype=dtype)
+
+
+def _scattered(x: Tensor, window: Tensor, source: Tensor) -> Tensor:
+    """A copy of `x` with `source` in the window. It keeps the whole storage of `x`, so `x` had better be all of it."""
+    covers(dense_order(x.layout) is not None and x.offset == 0, "an operand with gaps")
+    common_device(x, source)
+    element = overwritten(x, window, lambda i: cast(source[i], source.dtype, x.dtype))
+    return fresh(x, element, strides=x.strides)
+
+
+def broadcast_like(source: Tensor, x: Tensor) -> Tensor:
+    return views.expand(source, x.sizes)
+
+
+@means(aten.copy.default, zero_sign=KEPT)
+def copy(x: Tensor, src: Tensor) -> Tensor:
+    return _scattered(x, x, broadcast_like(src, x))
+
+
+@means(aten.copy_.default)
+def stored(x: Tensor, source: Tensor) -> Tensor:
+    common_device(x, source)
+    wide = broadcast_like(source, x)
+    return fresh(x, lambda i: cast(wide[i], source.dtype, x.dtype))
+
+
+def _same_sizes(a: Tensor, b: Tensor) -> None:
+    require(a.rank == b.rank)
+    require(*map(eq, a.sizes, b.sizes))
+
+
+@means(aten.slice_scatter.default, zero_sign=KEPT)
+def slice_scatter(x: Tensor, src: Tensor, dim: Int, start: Int | None, end: Int | None, step: Int) -> Tensor:
+    window = views.slice_(x, dim, start, end, step)
+    _same_sizes(window, src)
+    return _scattered(x, window, src)
+
+
+@means(aten.select_scatter.default, zero_sign=KEPT)
+def select_scatter(x: Tensor, src: Tensor, dim: Int, index: Int) -> Tensor:
+    window = views.select(x, dim, index)
+    _same_sizes(window, src)
+    return _scattered(x, window, src)
+
+
+@means(aten.diagonal_scatter.default, zero_sign=KEPT)
+def diagonal_scatter(x: Tensor, src: Tensor, offset: Int, dim1: Int, dim2: Int) -> Tensor:
+    window = views.diagonal(x, offset, dim1, dim2)
+    _same_sizes(window, src)
+    return _scattered(x, window, src)
+
+
+@means(aten.cat.default, zero_sign=KEPT)
+def cat(tensors: Sequence[Tensor], dim: Int = 0) -> Tensor:
+    require(bool(tensors), all(x.rank for x in tensors))
+    first = tensors[0]
+    covers(all(x.rank == first.rank for x in tensors), "pieces of different ranks")  # an empty vector fits anywhere
+    covers(all(x.device == first.device for x in tensors), "pieces on different devices")
+    d, dtype = axis(dim, first.rank), reduce(torch.promote_types, [x.dtype for x in tensors])
+    require(*(eq(a, b) for x in tensors for a, b in zip(replaced(x.sizes, d), replaced(first.sizes, d), strict=True)))
+    seams = list(accumulate((x.sizes[d] for x in tensors), initial=0))
+    sizes = replaced(first.sizes, d, seams[-1])
+
+    def element(i: Index) -> Element:
+        pieces = [cast(x[replaced(i, d, i[d] - at)], x.dtype, dtype) for x, at in zip(tensors, seams, strict=False)]
+        chosen = pieces.pop()
+        while pieces:
+            chosen = ite(i[d] >= seams[len(pieces)], chosen, pieces.pop())
+        return chosen
+
+    return fresh(first, element, sizes, suggested_strides(sizes, *(x.layout for x in tensors)), dtype)
+
+
+@means(aten.stack.default, zero_sign=KEPT)
+def stack(tensors: Sequence[Tensor], dim: Int) -> Tensor:
+    require(bool(tensors))
+    first = tensors[0]
+    for x in tensors:
+        _same_sizes(x, first)
+    pieces = [views.unsqueeze(x, dim) for x in tensors]
+    d = axis(dim, first.rank + 1)
+    if d == first.rank:
+        return cat(pieces, d)
+    # Torch joins the pieces as they are, and then splits that dim.
+    sizes = replaced(pieces[0].sizes, d, len(pieces))
+    stacked = cat(pieces, d)
+    return fresh(stacked, stacked.element, strides=views.view_as(cat(tensors, d), sizes).strides)
+
+
+@means(aten.repeat.default, zero_sign=KEPT)
+def repeat(x: Tensor, repeats: Sequence[Int]) -> Tensor:
+    extra = len(repeats) - x.rank
+    require(extra >= 0, *(count >= 0 for count in repeats))
+    own = (1,) * extra + x.sizes
+    pairs = list(zip(own, repeats, strict=True))
+
+    def element(i: Index) -> Element:
+        return x[[k if count == 1 else k % size for k, (size, count) in zip(i, pairs, strict=True)][extra:]]
+
+    return fresh(x, element, [size * count for size, count in pairs])
+
+
+@means(aten.flip.default, prims.rev.default, zero_sign=KEPT)
+def flip(x: Tensor, dims: Sequence[Int]) -> Tensor:
+    flipped = axes(dims, x.rank)
+
+    def element(i: Index) -> Element:
+        return x[[x.sizes[d] - 1 - k if d in flipped else k for d, k in enumerate(i)]]
+
+    return fresh(x, element, strides=strides_like(x.layout))
+
+
+@means(aten.roll.default, zero_sign=KEPT)
+def roll(x: Tensor, shifts: Sequence[Int], dims: Sequence[Int]) -> Tensor:
+    covers(bool(shifts) and x.rank > 0)
+    if not dims:
+        require(len(shifts) == 1)
+        count = mul(*x.sizes)
+        rolled = roll(fresh(x, lambda i: x[reshape_index(i, (count,), x.sizes)], [count]), shifts, [0])
+        return fresh(x, lambda i: rolled[reshape_index(i, x.sizes, (count,))])
+    require(len(shifts) == len(dims))
+    d, shift = axis(dims[0], x.rank), shifts[0]
+    once = fresh(x, lambda i: x[replaced(i, d, (i[d] - shift) % x.sizes[d])], strides=_rolled_strides(x))
+    return roll(once, shifts[1:], dims[1:]) if dims[1:] else once
+
+
+def _rolled_strides(x: Tensor) -> Index:
+    """The CPU joins two slices, whose layouts depend on the shift; other devices keep the operand's layout."""
+    if x.strides == contiguous_strides(x.sizes):
+        return x.strides
+    covers(x.device.type == "cpu" and x.rank not in (4, 5), "this layout")
+    return contiguous_strides(x.sizes)
+
+
+@means(aten.constant_pad_nd.default, zero_sign=KEPT)
+def constant_pad(x: Tensor, pad: Sequence[Int], value: Scalar) -> Tensor:
+    require(len(pad) % 2 == 0, len(pad) <= 2 * x.rank)
+    widths = [*[(0, 0)] * (x.rank - len(pad) // 2), *reversed(list(zip(pad[::2], pad[1::2], strict=True)))]
+    sizes = tuple(size + before + after for size, (before, after) in zip(x.sizes, widths, strict=True))
+    for size, (before, after), padded in zip(x.sizes, widths, sizes, strict=True):
+        covers(known(and_(before >= 0, after >= 0)) or surely(and_(size + before > 0, size + after > 0, padded > 0)))
+    filler = checked_scalar(value, x.dtype)
+
+    def element(i: Index) -> Element:
+        place = [k - before for k, (before, _) in zip(i, widths, strict=True)]
+        tests = [within([k], [size]) for k, size, w in zip(place, x.sizes, widths, strict=True) if w != (0, 0)]
+        return ite(and_(*tests), x[place], filler)
+
+    strides = suggested_strides(sizes, x.layout)
+    if x.strides != contiguous_strides(x.sizes) and not decide(or_(*(width > 0 for width in pad))):
+        strides = strides_like(x.layout._replace(sizes=sizes))  # only cut, so torch clones a slice
+    return fresh(x, element, sizes, strides)
+
+
+def _triangle(x: Tensor, keeps: Callable[[Int], Bool]) -> Tensor:
+    require(x.rank >= 2)
+    return fresh(x, lambda i: ite(keeps(i[-1] - i[-2]), x[i], from_scalar(0, x.dtype)))
+
+
+@means(aten.tril.default, zero_sign=KEPT)
+def tril(x: Tensor, diagonal: Int) -> Tensor:
+    return _triangle(x, lambda offset: offset <= diagonal)
+
+
+@means(aten.triu.default, zero_sign=KEPT)
+def triu(x: Tensor, diagonal: Int) -> Tensor:
+    return _triangle(x, lambda offset: offset >= diagonal)

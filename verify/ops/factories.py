@@ -1,0 +1,104 @@
+"""Ops that make a tensor from numbers and sizes alone."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+
+from fxproof.verify.arith.terms import Int, and_, eq, or_
+from fxproof.verify.elements.values import Element, Scalar, cast, is_integer, scalar_dtype
+from fxproof.verify.ops.promotion import CPU, checked_scalar, default_dtype
+from fxproof.verify.ops.table import ZeroSign, aten, means, prims
+from fxproof.verify.scope import Index, covers, decide, require, surely
+from fxproof.verify.tensors.layout import Layout, contiguous_strides, strides_like
+from fxproof.verify.tensors.tensor import Tensor
+
+Dtype, Device, Format = torch.dtype | None, torch.device | None, torch.memory_format | None
+
+
+def _made(sizes: Sequence[Int], dtype: torch.dtype, device: Device, element: Callable[[Index], Element]) -> Tensor:
+    require(*(size >= 0 for size in sizes))
+    place = torch.device(device or CPU)
+    covers(place.type in ("cpu", "meta") or place.index is not None, "the current device")
+    return Tensor(Layout(tuple(sizes), contiguous_strides(sizes), dtype, place), element)
+
+
+@means(aten.full.default, factory=True)
+def full(size: Sequence[Int], fill_value: Scalar, *, dtype: Dtype = None, device: Device = None) -> Tensor:
+    dtype = dtype or default_dtype(fill_value)
+    value = checked_scalar(fill_value, dtype)
+    return _made(size, dtype, device, lambda _: value)
+
+
+@means(aten.scalar_tensor.default, factory=True)
+def scalar_tensor(s: Scalar, *, dtype: Dtype, device: Device) -> Tensor:
+    return full((), s, dtype=dtype or torch.get_default_dtype(), device=device)
+
+
+@means(aten.new_full.default, factory=True, zero_sign=ZeroSign.LOST)
+def new_full(x: Tensor, size: Sequence[Int], fill_value: Scalar, *, dtype: Dtype, device: Device) -> Tensor:
+    return full(size, fill_value, dtype=dtype or x.dtype, device=device or x.device)
+
+
+@means(aten.full_like.default, factory=True, zero_sign=ZeroSign.LOST)
+def full_like(
+    x: Tensor, fill_value: Scalar, *, dtype: Dtype = None, device: Device = None, memory_format: Format = None
+) -> Tensor:
+    filled = new_full(x, x.sizes, fill_value, dtype=dtype, device=device)
+    return Tensor(filled.layout._replace(strides=strides_like(x.layout, memory_format)), filled.element)
+
+
+@means(aten.fill.Scalar, factory=True, zero_sign=ZeroSign.LOST)
+def fill(x: Tensor, value: Scalar) -> Tensor:
+    return full_like(x, value)
+
+
+@means(aten.zero.default, factory=True, zero_sign=ZeroSign.LOST)
+def zero(x: Tensor) -> Tensor:
+    return full_like(x, 0)
+
+
+def _filled_with(value: float, plain: object, like: object, new: object) -> None:
+    @means(plain, factory=True)
+    def filled(size: Sequence[Int], *, dtype: Dtype, device: Device) -> Tensor:
+        return full(size, value, dtype=dtype, device=device)
+
+    @means(like, factory=True, zero_sign=ZeroSign.LOST)
+    def filled_like(x: Tensor, *, dtype: Dtype, device: Device, memory_format: Format) -> Tensor:
+        return full_like(x, value, dtype=dtype, device=device, memory_format=memory_format)
+
+    @means(new, factory=True, zero_sign=ZeroSign.LOST)
+    def new_filled(x: Tensor, size: Sequence[Int], *, dtype: Dtype, device: Device) -> Tensor:
+        return new_full(x, size, value, dtype=dtype, device=device)
+
+
+_filled_with(0.0, aten.zeros.default, aten.zeros_like.default, aten.new_zeros.default)
+_filled_with(1.0, aten.ones.default, aten.ones_like.default, aten.new_ones.default)
+
+
+@means(aten.arange.default, aten.arange.start, aten.arange.start_step, factory=True)
+def arange(*, start: Scalar = 0, end: Scalar, step: Scalar = 1, dtype: Dtype, device: Device) -> Tensor:
+    covers(all(scalar_dtype(x) is torch.int64 for x in (start, end, step)), "bounds that are not integers")
+    assert not isinstance(start, float) and not isinstance(end, float) and not isinstance(step, float)
+    dtype = dtype or torch.int64
+    if decide(step > 0):
+        require(end >= start)
+        length = end - start if step == 1 else (end - start + step - 1) // step
+    else:
+        require(step < 0, end <= start)
+        length = (start - end - step - 1) // -step
+    # Torch works the length out in doubles, unless the result is int64.
+    small = and_(*(and_(x > -(2**52), x < 2**52) for x in (start, end)))
+    covers(dtype is torch.int64 or surely(or_(small, and_(eq(start, 0), eq(step, 1)))), "huge bounds")
+    if not is_integer(dtype):  # vector kernels add the lane to a rounded base, which is exact only for small numbers
+        limit = round(2 / torch.finfo(dtype).eps) if dtype.is_floating_point else 0
+        covers(surely(and_(*(and_(x >= -limit, x <= limit) for x in (start, end)))), "numbers that may be rounded")
+    first, gap = (checked_scalar(x, torch.int64) for x in (start, step))
+    return _made([length], dtype, device, lambda i: cast(first + i[0] * gap, torch.int64, dtype))
+
+
+@means(prims.iota.default, factory=True)
+def iota(length: Int, *, start: Int, step: Int, dtype: torch.dtype, device: Device) -> Tensor:
+    covers(is_integer(dtype), "this dtype")
+    require(length >= 0)
+    steps = arange(start=start, end=start + length * step, step=step, dtype=dtype, device=device)
+    return _made([length], dtype, device, steps.element)

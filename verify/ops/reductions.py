@@ -1,0 +1,196 @@
+"""Reductions, scans and other ops whose elements each depend on a whole row."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from fxproof.verify.arith.terms import BOOL, INT, Int, mul, not_
+from fxproof.verify.elements import floats, folds, integers, values
+from fxproof.verify.elements.folds import fold
+from fxproof.verify.elements.values import MODELLED, Element, cast, from_scalar, is_exact, name_of, sort_of
+from fxproof.verify.ops.promotion import CPU
+from fxproof.verify.ops.table import ZeroSign, aten, means
+from fxproof.verify.scope import Index, covers, require, rounds_by_layout
+from fxproof.verify.tensors.indices import axes, axis, replaced
+from fxproof.verify.tensors.tensor import Tensor, fresh
+
+KEPT = ZeroSign.KEPT
+Dims = Sequence[Int] | Int | None
+Row = Callable[[Index], Element]
+
+
+def total(extents: Index, row: Row, dtype: torch.dtype) -> Element:
+    """The sum of a row whose elements have this dtype."""
+    if dtype is torch.bool:
+        return fold(folds.ANY, BOOL, extents, row)
+    if is_exact(dtype):
+        exact = fold(folds.EXACT_SUM, sort_of(dtype), extents, row)
+        return exact if dtype.is_floating_point else integers.wrap(exact, name_of(dtype))
+    count, result = mul(*extents), from_scalar(0, dtype)
+    if count not in (0, 1, 2):
+        return fold("rounded sum", sort_of(dtype), extents, row)
+    for k in range(count):  # type: ignore[arg-type]  # so few that the order cannot matter
+        result = values.add(result, row(tuple(k if size == 2 else 0 for size in extents)), dtype)
+    return result
+
+
+def reduced(
+    x: Tensor, dims: Dims, keepdim: bool, combine: Callable[[Index, Row], Element], dtype: torch.dtype | None = None
+) -> Tensor:
+    """`combine` gets the sizes of the reduced dims and the elements along them. No dims means all."""
+    covers(x.dtype in MODELLED and (dtype is None or dtype in MODELLED), "this dtype")
+    chosen = _chosen(x, dims)
+    shown = [d for d in range(x.rank) if keepdim or d not in chosen]
+
+    def element(i: Index) -> Element:
+        def row(k: Index) -> Element:
+            return x[[k[chosen.index(d)] if d in chosen else i[shown.index(d)] for d in range(x.rank)]]
+
+        return combine(tuple(x.sizes[d] for d in chosen), row)
+
+    return fresh(x, element, [1 if d in chosen else x.sizes[d] for d in shown], dtype=dtype)
+
+
+def _chosen(x: Tensor, dims: Dims) -> list[int]:
+    named = range(x.rank) if dims is None or dims == () else axes(dims, x.rank)
+    return [d for d in range(x.rank) if d in named]
+
+
+def _accumulator(x: Tensor, dtype: torch.dtype | None) -> torch.dtype:
+    dtype = dtype or (x.dtype if x.dtype.is_floating_point else torch.int64)
+    rounds_by_layout(dtype.is_floating_point)
+    return dtype
+
+
+@means(aten.sum.default, aten.sum.dim_IntList, zero_sign=KEPT)
+def sum_(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+    to = _accumulator(x, dtype)
+    return reduced(x, dim, keepdim, lambda sizes, row: total(sizes, lambda k: cast(row(k), x.dtype, to), to), to)
+
+
+@means(aten.mean.default, aten.mean.dim, zero_sign=KEPT)
+def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+    to = dtype or x.dtype
+    require(to.is_floating_point)
+    covers(to is x.dtype or not values.is_half(to), "a mean in half precision of another dtype")
+    wide = values.compute_dtype(_accumulator(x, to))
+
+    def combine(sizes: Index, row: Row) -> Element:
+        count = mul(*sizes)
+        if x.device != CPU and count != 1 and not is_exact(to):
+            return fold("mean", sort_of(to), sizes, row)
+        summed = total(sizes, lambda k: cast(row(k), x.dtype, wide), wide)
+        return cast(floats.div(summed, cast(count, torch.int64, wide)), wide, to)
+
+    return reduced(x, dim, keepdim, combine, to)
+
+
+def _of_row(kind: str, dtype: torch.dtype, sizes: Index, row: Row) -> Element:
+    """A fold that gives a row of one element back."""
+    return row((0,) * len(sizes)) if mul(*sizes) == 1 else fold(kind, sort_of(dtype), sizes, row)
+
+
+@means(aten.prod.default, aten.prod.dim_int, zero_sign=KEPT)
+def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+    to = _accumulator(x, dtype)
+
+    def combine(sizes: Index, row: Row) -> Element:
+        product = _of_row("product", to, sizes, lambda k: cast(row(k), x.dtype, to))
+        return integers.wrap(product, name_of(to)) if values.is_integer(to) else product
+
+    return reduced(x, dim, keepdim, combine, to)
+
+
+def _any_or_all(packet: Any, invert: Callable[[Any], Any]) -> None:
+    @means(packet.default, packet.dim, packet.dims, zero_sign=ZeroSign.LOST)
+    def meaning(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        covers(dim != (), "no dims")
+        to = torch.uint8 if x.dtype is torch.uint8 else torch.bool
+
+        def combine(sizes: Index, row: Row) -> Element:
+            found = _of_row(folds.ANY, torch.bool, sizes, lambda k: invert(cast(row(k), x.dtype, torch.bool)))
+            return cast(invert(found), torch.bool, to)
+
+        return reduced(x, dim, keepdim, combine, to)
+
+
+_any_or_all(aten.any, lambda x: x)
+_any_or_all(aten.all, not_)
+
+
+def _nonempty(x: Tensor, dims: Dims) -> None:
+    require(*(x.sizes[d] > 0 for d in _chosen(x, dims)))
+
+
+def _extremes(kind: str) -> None:
+    @means(getattr(aten, f"a{kind}").default, getattr(aten, kind).default, zero_sign=KEPT)
+    def extreme(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        _nonempty(x, dim)
+        rounds_by_layout(
+            x.dtype.is_floating_point and mul(*(x.sizes[d] for d in _chosen(x, dim))) != 1
+        )  # which zero wins
+
+        def combine(sizes: Index, row: Row) -> Element:
+            if x.dtype is not torch.bool:
+                return _of_row(kind, x.dtype, sizes, row)
+            invert = not_ if kind == folds.MIN else lambda a: a
+            return invert(_of_row(folds.ANY, x.dtype, sizes, lambda k: invert(row(k))))
+
+        return reduced(x, dim, keepdim, combine)
+
+    @means(getattr(aten, f"arg{kind}").default, zero_sign=ZeroSign.LOST)
+    def position(x: Tensor, dim: Int | None = None, keepdim: bool = False) -> Tensor:
+        require(x.dtype is not torch.bool)
+        _nonempty(x, dim)
+
+        def combine(sizes: Index, row: Row) -> Element:
+            # The first least float is the first greatest of their negations, and a NaN wins either way.
+            flips = kind == folds.MIN and x.dtype.is_floating_point
+            name = folds.POSITION + (folds.MAX if flips else kind)
+            return 0 if mul(*sizes) == 1 else fold(name, INT, sizes, lambda k: floats.neg(row(k)) if flips else row(k))
+
+        return reduced(x, dim, keepdim, combine, torch.int64)
+
+    @means(getattr(aten, kind).dim, zero_sign=KEPT)
+    def both(x: Tensor, dim: Int, keepdim: bool) -> tuple[Tensor, Tensor]:
+        covers(x.dtype is not torch.bool)
+        return extreme(x, dim, keepdim), position(x, dim, keepdim)
+
+
+_extremes(folds.MAX)
+_extremes(folds.MIN)
+
+
+def along(
+    x: Tensor, dim: Int, element: Callable[[Index, Row, Int], Element], dtype: torch.dtype | None = None
+) -> Tensor:
+    """`element` gets the size of the dim, the elements along it, and a position in it."""
+    covers(x.rank > 0 and x.dtype in MODELLED)
+    d = axis(dim, x.rank)
+    return fresh(x, lambda i: element((x.sizes[d],), lambda k: x[replaced(i, d, k[0])], i[d]), dtype=dtype)
+
+
+@means(aten.cumsum.default, zero_sign=KEPT)
+def cumsum(x: Tensor, dim: Int, *, dtype: torch.dtype | None) -> Tensor:
+    to = _accumulator(x, dtype)
+    covers(to is not torch.bool and to in MODELLED)
+
+    def element(sizes: Index, row: Row, at: Int) -> Element:
+        if is_exact(to):
+            return total((at + 1,), lambda k: cast(row(k), x.dtype, to), to)
+        return fold("running sum", sort_of(to), sizes, lambda k: cast(row(k), x.dtype, to), at)
+
+    return along(x, dim, element, to)
+
+
+def _softmax(op: Any, kind: str) -> None:
+    @means(op, zero_sign=ZeroSign.LOST if kind == "softmax" else KEPT)
+    def meaning(x: Tensor, dim: Int, half_to_float: bool) -> Tensor:
+        covers(x.dtype.is_floating_point and not half_to_float)
+        rounds_by_layout()
+        return along(x, dim, lambda sizes, row, at: fold(kind, sort_of(x.dtype), sizes, row, at))
+
+
+_softmax(aten._softmax.default, "softmax")
+_softmax(aten._log_softmax.default, "log softmax")
