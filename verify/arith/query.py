@@ -44,6 +44,7 @@ class Query:
         self.exact = False  # whether it was proved with its multiplications
         self.point: Point | None = None  # where the goal fails
         self._model: Run | None = None
+        self._read: dict[Term, int | bool | float | None] = {}
         self._answers: dict[str, bool | None] = {}
 
     def __str__(self) -> str:
@@ -163,10 +164,12 @@ class Query:
         return self._ask(self._model, result) if isinstance(result := done[root], Term) else result
 
     def _ask(self, model: Run, term: Term) -> int | bool | float | None:
-        problem = Problem(())
-        reader = self._script.reader(problem.nodes)
-        expression = reader.expression(problem.root.value(term))
-        return model.value(reader.text(), expression)
+        if term not in self._read:
+            problem = Problem(())
+            reader = self._script.reader(problem.nodes)
+            expression = reader.expression(problem.root.value(term))
+            self._read[term] = model.value(reader.text(), expression)
+        return self._read[term]
 
     def counterexample(self) -> Point | None:
         """Small values at which evaluation shows that the goal fails, whatever any function in it means."""

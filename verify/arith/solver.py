@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import threading
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import z3
@@ -49,16 +51,34 @@ def quickly_satisfiable(script: str) -> bool | None:
     return result
 
 
+@dataclass(frozen=True)
 class Run:
     """One check in a context of its own, so that nothing earlier can change its answer or its model."""
 
-    def __init__(self, script: str, steps: float, floats: bool, algebraic: bool) -> None:
-        self._solver = _solver(steps, floats, algebraic, threading.current_thread() is threading.main_thread())
-        self.satisfiable = _check(self._solver, script)
+    script: str
+    steps: float
+    floats: bool
+    algebraic: bool
+
+    def _solved(self) -> tuple[z3.Solver, bool | None]:
+        """A context takes megabytes, so each thread keeps only its latest. An earlier one is solved again."""
+        if getattr(_local, "run", None) != self:
+            _local.run = _local.solved = None
+            is_main = threading.current_thread() is threading.main_thread()
+            solver = _solver(self.steps, self.floats, self.algebraic, is_main)
+            _local.solved, _local.run = (solver, _check(solver, self.script)), self
+        return _local.solved
+
+    @cached_property
+    def satisfiable(self) -> bool | None:
+        return self._solved()[1]
 
     def value(self, declarations: str, expression: str) -> int | bool | float | None:
-        probe = z3.parse_smt2_string(f"{declarations}\n(assert (= {expression} {expression}))", ctx=self._solver.ctx)
-        return _python_value(self._solver.model().eval(probe[len(probe) - 1].arg(0), model_completion=True))
+        solver, satisfiable = self._solved()
+        if not satisfiable:
+            return None
+        probe = z3.parse_smt2_string(f"{declarations}\n(assert (= {expression} {expression}))", ctx=solver.ctx)
+        return _python_value(solver.model().eval(probe[len(probe) - 1].arg(0), model_completion=True))
 
 
 def _python_value(x: Any) -> int | bool | float | None:
