@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from torch import fx
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.printing import show
-from fxproof.verify.arith.terms import BOOL, Bool, and_, apply, or_
+from fxproof.verify.arith.terms import BOOL, INT, Bool, Term, and_, apply, or_
 from fxproof.verify.held import align, spell_out_literals
 from fxproof.verify.replay.form import Form, value_of
 from fxproof.verify.shape_env import MAX_SIZE, Untranslatable, term_of
@@ -59,11 +59,15 @@ class Branches:
     @cached_property
     def premises(self) -> Premises:
         sizes = [size for t in self.form.tensors.values() for size in t.sizes]
+        sizes += [leaf for leaf in self.form.leaves if isinstance(leaf, Term) and leaf.sort == INT]
         return self.given.extended([*map(_term, self.before.conditions), *(size <= MAX_SIZE for size in sizes)])
 
     @cached_property
     def assumed(self) -> tuple[str, ...]:
-        return narrowing(map(_term, self.before.conditions), self.given, self.form.labels)
+        labels = dict(self.form.labels)
+        for name, node, dim in _bindings(self.before.gm):
+            labels[name] = f"{node.args[0]}.item()" if dim is None else f"{node.name}.size({dim})"
+        return narrowing(map(_term, self.before.conditions), self.given, labels)
 
     def show(self, condition: Bool) -> str:
         return show(condition, self.form.labels)
@@ -139,16 +143,23 @@ class Branches:
         return verdict
 
 
-def _also_return(gm: fx.GraphModule, name: str) -> bool:
-    """Adds the data-dependent size called `name` to the outputs."""
-    output = gm.graph.output_node()
+def _bindings(gm: fx.GraphModule) -> Iterator[tuple[str, fx.Node, int | None]]:
+    """Each data-dependent symbol, with the node that is it (None) or has it as the size of a dim."""
     for node in gm.graph.nodes:
         for bound, path in node.meta.get("unbacked_bindings", {}).items():
-            if bound.name != name or (path and (len(path) != 2 or str(path[0]) != ".size()")):
-                continue
-            with gm.graph.inserting_before(output):
-                size = gm.graph.call_function(torch.ops.aten.sym_size.int, (node, path[1].idx)) if path else node
-            size.meta.setdefault("val", value_of(node).shape[path[1].idx] if path else None)
+            if not path or (len(path) == 2 and str(path[0]) == ".size()"):
+                yield bound.name, node, path[1].idx if path else None
+
+
+def _also_return(gm: fx.GraphModule, name: str) -> bool:
+    """Adds the data-dependent size called `name` to the outputs."""
+    for bound, size, dim in _bindings(gm):
+        if bound == name:
+            output = gm.graph.output_node()
+            if dim is not None:
+                with gm.graph.inserting_before(output):
+                    node, size = size, gm.graph.call_function(torch.ops.aten.sym_size.int, (size, dim))
+                size.meta["val"] = value_of(node).shape[dim]
             output.args = ((*output.args[0], size),)  # type: ignore[misc]
             gm.recompile()
             return True

@@ -14,7 +14,7 @@ from torch import Tensor, fx
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import Bool, Term, le, symbol
-from fxproof.verify.branches import narrowing
+from fxproof.verify.branches import Prover, narrowing
 from fxproof.verify.equivalence import prove_equivalent
 from fxproof.verify.held import align, state_of
 from fxproof.verify.large_graphs import search_by_regions
@@ -117,7 +117,7 @@ def _is_python_level(node: fx.Node) -> bool:
     """A call that only tracing can turn into ATen ops."""
     if node.op != "call_function":
         return node.op in ("call_method", "call_module")
-    target = node.target
+    target: Any = node.target
     if isinstance(target, _torch.OpOverload | _torch.HigherOrderOperator) or _torch.is_lowering_pattern(target):
         return False
     on_tensors = any(isinstance(value_of(x), Tensor) for x in node.all_input_nodes)
@@ -133,20 +133,20 @@ class _Question:
     after: fx.GraphModule
     pack: Callable[[Any], tuple[Any, ...]]  # from the values of the placeholders to the arguments of the user's graph
     contract: Contract
-    options: dict[str, bool]
+    options: dict[str, Any]
     gross: bool
     effort: float
 
     def __post_init__(self) -> None:
         self.premises = premises_of(self.before)
-        self.prover = functools.partial(prove_equivalent, contract=self.contract, **self.options)
+        self.prover: Prover = functools.partial(prove_equivalent, contract=self.contract, **self.options)
         self.small = len(self.before.graph.nodes) <= SMALL_GRAPH
 
     def settle(self, lower: bool, recheck: bool, candidates: Sequence[Candidate]) -> RewriteVerdict:
         training = lower and any(getattr(value_of(node), "grad_fn", None) for node in self.before.graph.nodes)
         with torch.set_grad_enabled(training):
             try:
-                form = self._form()
+                form = replace(self._form(), takes_fixed=not lower)
             except Untranslatable as error:
                 if lower:
                     return unknown(f"the graphs cannot be lowered: {error}", Cause.MALFORMED)
@@ -175,8 +175,6 @@ class _Question:
             self.options["output_strides"],
             functools.partial(self._meets_assertions, form),
         )
-        if not pair and len(form.varying) < len(form.leaves):  # these graphs take the fixed arguments too
-            graphs = [_without_fixed_inputs(gm, form) for gm in graphs]
         premises = pair.premises if pair else self.premises
         return Search(sides, form, premises, graphs, gross=self.gross, overlap=self.options["overlap"])
 
@@ -237,15 +235,3 @@ def _guards(conditions: tuple[Bool, ...]) -> tuple[str, ...]:
 def _symbol_of(size: torch.SymInt) -> Term | None:
     term = term_of(expr) if (expr := _torch.expr_of(size)).is_Symbol else None
     return term if isinstance(term, Term) else None
-
-
-def _without_fixed_inputs(gm: fx.GraphModule, form: Form) -> fx.GraphModule:
-    copy = snapshot(gm)
-    for k, node in enumerate(copy.graph.find_nodes(op="placeholder")):
-        if k not in form.varying:
-            for user in list(node.users):
-                given = (user.args, user.kwargs)
-                user.args, user.kwargs = fx.map_arg(given, lambda x, k=k, node=node: form.leaves[k] if x is node else x)  # type: ignore[misc]
-            copy.graph.erase_node(node)
-    copy.recompile()
-    return copy

@@ -46,7 +46,7 @@ def align(before: fx.GraphModule, after: fx.GraphModule) -> None:
         # Only now, since a name may have been another node's until then.
         for node in nodes_of(gm):
             if "held" in node.meta:
-                vars(node.graph.owning_module)[node.target] = node.meta.pop("held")
+                vars(node.graph.owning_module)[str(node.target)] = node.meta.pop("held")
         _recompile(gm)
 
 

@@ -53,10 +53,10 @@ def search_by_regions(
         # The layers after a region amplify or dilute its error, so the region says what kind of error it is.
         by_finite_values = any(not _odd_values(finding) for _, finding in gross)
         rounding_only = not gross or (not by_finite_values and whole.best.difference.rounding)
-    verdict = conclude(whole, proof, rounding_only)
+    how = gross[0][1].difference.kind if gross else "rounding" if local else ""
+    verdict = replace(conclude(whole, proof, rounding_only), local=how)
     if verdict.status is Status.UNKNOWN and local:
-        how = f"in {gross[0][1].difference.kind}" if gross else "by rounding"
-        return replace(verdict, reason=f"{verdict.reason}, though the changed nodes on their own differ {how}")
+        return replace(verdict, reason=f"{verdict.reason}, though the changed nodes on their own differ in {how}")
     return verdict
 
 

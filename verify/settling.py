@@ -24,6 +24,7 @@ class BadInput(ValueError):
 class RewriteVerdict(Verdict):
     counterexample: Witness | None = None
     runs: int = 0  # how often both sides ran. Unless the verdict is refuted, they agreed each time
+    local: str = ""  # how a large graph's changed nodes differ on their own: "rounding", or a kind of difference
     pass_name: str = ""
     source: str = ""  # file:line of the user's code behind the changed nodes
 

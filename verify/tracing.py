@@ -81,7 +81,7 @@ def trace(fn: Callable[..., Any], form: Form, point: Mapping[str, int]) -> Trace
         form.name_inputs(gm),
         tuple(dict.fromkeys(x for x in (*conditions_of(env), *divisors) if x is not sympy.true)),
         {path: ... if isinstance(leaf, _TRACED) else leaf for path, leaf in results.items()},
-        (needs_gradient, flow.stops),
+        (needs_gradient, flow.stops if any(needs_gradient) else 0),
     )
 
 
@@ -89,7 +89,7 @@ def conditions_of(env: ShapeEnv) -> Iterator[sympy.Basic]:
     """Guards and assertions, then the replacements and ranges of backed symbols, which can change without either."""
     yield from (guard.expr for guard in env.guards)
     yield from (check.expr for checks in env.deferred_runtime_asserts.values() for check in checks)
-    backed = dict.fromkeys(x for x in env.backed_var_to_val if not is_data_dependent(x.name))
+    backed = env.backed_var_to_val
     yield from (sympy.Eq(x, value, evaluate=False) for x, value in env.replacements.items() if x in backed)
     for x in backed:
         bounds = env.var_to_range[x]

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, Self
 
 import sympy
 import torch
 from torch import Tensor, fx
 from torch._dispatch.python import no_python_dispatcher
+from torch._dynamo import eval_frame
 from torch._dynamo.source import ConstantSource
 from torch._guards import tracing
 from torch._ops import HigherOrderOperator, OpOverload
@@ -24,13 +25,14 @@ __all__ = [
     "HigherOrderOperator",
     "LazyGraphModule",
     "OpOverload",
-    "TorchDispatchMode",
     "keystr",
     "tree_flatten_with_path",
     "tree_leaves",
     "tree_map",
     "tree_unflatten",
 ]
+
+_EAGER = eval_frame.DynamoStance("force_eager")
 
 
 def storage_id(x: Tensor) -> int:
@@ -81,6 +83,20 @@ def outside_compile() -> Iterator[None]:
     """Steps out of the fake mode and the tracing context of a compile that is under way."""
     with _disable_current_modes(), tracing(None), no_python_dispatcher(), fx.traceback.preserve_node_meta(False):
         yield
+
+
+class ReplayMode(TorchDispatchMode):
+    """Dynamo gives up for good on code that it meets under a dispatch mode, so it is kept out while one is on."""
+
+    supports_higher_order_operators = True
+
+    def __enter__(self) -> Self:
+        self._stance, eval_frame._stance = eval_frame._stance, _EAGER
+        return super().__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        eval_frame._stance = self._stance
+        super().__exit__(*exception)
 
 
 class _NamingEnv(ShapeEnv):

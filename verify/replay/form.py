@@ -37,11 +37,12 @@ class Form:
     conditions: tuple[Bool, ...] = ()  # what makes other sizes a case of the same form
     labels: Mapping[str, str] = field(default_factory=dict)  # each symbol in the user's terms
     pack: Callable[[Sequence[Any]], tuple[Any, ...]] = tuple  # from leaves back to arguments
+    takes_fixed: bool = False  # a graph that we did not trace has a placeholder for each fixed value too
 
     @cached_property
     def varying(self) -> list[int]:
         """The positions of the leaves that a traced graph takes as inputs."""
-        return [k for k, leaf in enumerate(self.leaves) if isinstance(leaf, TensorForm | Term)]
+        return [k for k, leaf in enumerate(self.leaves) if self.takes_fixed or isinstance(leaf, TensorForm | Term)]
 
     @cached_property
     def tensors(self) -> dict[int, TensorForm]:
@@ -134,11 +135,11 @@ class _Symbols:
         return TensorForm(sizes, strides, offset, value.dtype, value.device, value.requires_grad, value.is_leaf)
 
     def strides(self, name: str, x: Tensor, sizes: Sequence[Int]) -> tuple[Int, ...]:
-        """A stride that continues the dim inside it is a product. Any other is a symbol, and keeps its gap or overlap."""
+        """A stride that continues the dim inside it is a product. Any other is a symbol that keeps its gap."""
         strides: list[Int] = list(x.stride())
         known: dict[int, Int] = {0: 0, 1: 1}
         inner = None
-        for d in sorted(range(x.dim()), key=lambda d: (x.size(d) == 1, x.stride(d), -d)):
+        for d in sorted(range(x.dim()), key=lambda d: (x.shape[d] == 1, x.stride(d), -d)):
             size, stride = x.size(d), x.stride(d)
             if stride in known:
                 strides[d] = known[stride]
@@ -167,7 +168,7 @@ def form_of_graph(gm: fx.GraphModule, hints: Mapping[str, int]) -> Form:
     """The form that the placeholders' metadata gives."""
     placeholders = gm.graph.find_nodes(op="placeholder")
     leaves = tuple(_recorded(value_of(node)) for node in placeholders)
-    return Form(leaves, tuple(node.name for node in placeholders), hints)
+    return Form(leaves, tuple(node.name for node in placeholders), hints, takes_fixed=True)
 
 
 def with_unknown_offsets(form: Form) -> Form:

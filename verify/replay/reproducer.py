@@ -110,7 +110,8 @@ def _path(parts: Sequence[str]) -> str:
 
 
 def _inputs(args: Sequence[Any], names: Sequence[str]) -> str:
-    lines, storages, variables = [], {}, []
+    lines, variables = [], []
+    storages: dict[int, str] = {}
     for k, (name, x) in enumerate(zip(names, args)):
         plain = name.isidentifier() and not keyword.iskeyword(name) and name not in ("torch", "unpack", "inf", "nan")
         variables.append(name if plain else f"input{k}")

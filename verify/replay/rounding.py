@@ -9,11 +9,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
-from fxproof.verify.replay._torch import OpOverload, TorchDispatchMode, name_of, schema_of, tree_leaves, tree_map
+from fxproof.verify.replay._torch import OpOverload, ReplayMode, name_of, schema_of, tree_leaves, tree_map
 
 _VECTOR = 256  # a multiple of every kernel's step, so that no element falls in a scalar tail
-_SAME_EVERYWHERE = re.compile(r"abs|neg|mul|clone|where|masked_fill|copysign|eq|ne|[lg][te]|logical_.*|bitwise_.*")
+_SAME_EVERYWHERE = re.compile(r"neg|clone|where|masked_fill|copysign|eq|ne|[lg][te]|logical_.*|bitwise_.*")
 _FOLDS = re.compile(r"sum|nansum|mean|prod|amax|amin")
 _PRODUCTS = re.compile(r"b?mm|mv|v?dot")
 _OTHER_KERNELS = re.compile(
@@ -27,17 +28,19 @@ def _is_float(x: Any) -> bool:
     return isinstance(x, Tensor) and x.is_floating_point()
 
 
+def _is_inexact(x: Any) -> bool:
+    return isinstance(x, Tensor) and (x.is_floating_point() or x.is_complex())
+
+
 def _bind(func: OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
     return dict(zip((argument.name for argument in schema_of(func).arguments), args)) | kwargs
 
 
-class Positionless(TorchDispatchMode):
+class Positionless(ReplayMode):
     """Gives each kernel's result as a function of its operands' values, whatever their layout or position.
 
     Plain arithmetic rounds as ever, so `x / 3` still differs from `x * (1 / 3)`, and a sum from its regrouping.
     """
-
-    supports_higher_order_operators = True
 
     def __init__(self, sort: bool = False) -> None:
         super().__init__()
@@ -51,7 +54,7 @@ class Positionless(TorchDispatchMode):
             values = kernel(self, func, args, kwargs)  # first, since the op may write to an operand
         result = func(*args, **kwargs)
         for target, value in zip(tree_leaves(result), tree_leaves(values)):
-            if _is_float(target) and value is not None and value.numel() == target.numel():
+            if _is_inexact(target) and value is not None and value.numel() == target.numel():
                 target.copy_(value.reshape(target.shape))
         return result
 
@@ -106,6 +109,15 @@ class Positionless(TorchDispatchMode):
         return tree_map(trimmed, func(*tree_map(wide, args), **tree_map(wide, kwargs)))
 
 
+class ContiguousLinear(TorchFunctionMode):
+    """Above the dispatcher, `linear` adds its bias inside the product or after it, by the layout of its input."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.nn.functional.linear and args:
+            args = (args[0].contiguous(), *args[1:])
+        return func(*args, **(kwargs or {}))
+
+
 @functools.cache
 def positionless_kernel(func: Any) -> Callable[[Positionless, OpOverload, Any, Any], Any] | None:
     """How to compute `func` regardless of position, or None when it does so anyway."""
@@ -130,13 +142,11 @@ def widen(x: Any) -> Any:
     return x.double() if _is_float(x) else x
 
 
-class Widened(TorchDispatchMode):
+class Widened(ReplayMode):
     """Computes every float in float64, and nudges each inexact result in the direction of `nudge`.
 
     What stays put under opposite nudges is what arithmetic on real numbers would give.
     """
-
-    supports_higher_order_operators = True
 
     def __init__(self, nudge: int) -> None:
         super().__init__()

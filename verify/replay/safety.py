@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fxproof.verify.replay._torch import OpOverload, TorchDispatchMode, name_of, schema_of, tree_leaves, tree_map
+from fxproof.verify.replay._torch import OpOverload, ReplayMode, name_of, schema_of, tree_leaves, tree_map
 
 MAX_ELEMENTS = 2**25 + 2**10  # in one tensor
 MAX_PRODUCTS = 2**28  # in one matrix product
@@ -52,7 +52,7 @@ def in_child(call: Callable[[], Any]) -> Any:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.alarm(20)
             try:
-                outcome = call(), None
+                outcome: tuple[Any, Any] = call(), None
             except Exception as error:
                 outcome = None, RuntimeError(str(error))
             with os.fdopen(writer, "wb") as pipe:
@@ -91,10 +91,8 @@ def _operands(args: Any) -> Iterator[Any]:
         yield from x if isinstance(x, list | tuple) else (x,)
 
 
-class Guarded(TorchDispatchMode):
+class Guarded(ReplayMode):
     """Checks each op before it runs, fills uninitialised memory with `filler`, and counts the work done."""
-
-    supports_higher_order_operators = True
 
     def __init__(self, filler: float = 0) -> None:
         super().__init__()
@@ -166,6 +164,22 @@ class Guarded(TorchDispatchMode):
             self.plain(func, *_on_cpu((args, kwargs)))
         return self.plain(func, args, kwargs)
 
+    def attending(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
+        """The fused kernels take it on trust that there is a value for each key."""
+        query, key, value = args[:3]
+        if key.size(-2) != value.size(-2):
+            self.intervened = True
+            raise RuntimeError("attention was given unequal numbers of keys and values")
+        _refuse_above(MAX_PRODUCTS, products := query.numel() * key.size(-2))
+        self.work += products // 4
+        return self.plain(func, args, kwargs)
+
+    def convolving(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
+        x, weight = args[:2]
+        _refuse_above(MAX_PRODUCTS * 16, products := x.numel() * weight.numel() // (x.size(1) or 1))
+        self.work += products // 32
+        return self.plain(func, args, kwargs)
+
     def unchecked(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
         self.intervened = True
         self.work += 1_000_000
@@ -186,6 +200,8 @@ def _handler(func: OpOverload) -> Callable[[Guarded, OpOverload, Any, Any], Any]
         (_UNINITIALISED, Guarded.uninitialised),
         (_INDEXING, Guarded.indexing),
         (_MATRIX_PRODUCT, Guarded.multiplying),
+        ("_scaled_dot_product_(?!.*backward).*", Guarded.attending),
+        ("convolution", Guarded.convolving),
         ("div", Guarded.dividing),
         ("bincount|repeat_interleave", Guarded.counting),
         ("_reinterpret_tensor|as_strided", Guarded.reinterpreting),
@@ -203,7 +219,7 @@ def _refuse_above(limit: int, amount: float) -> None:
 def _refuse_large_result(func: OpOverload, args: Any, kwargs: Any) -> None:
     operands = list(_operands(args))
     shapes = {x.shape for x in operands if isinstance(x, Tensor)}
-    bound = math.prod(shape.numel() or 1 for shape in shapes)
+    bound: float = math.prod(shape.numel() or 1 for shape in shapes)
     if torch.Tag.pointwise in func.tags:
         if bound > MAX_ELEMENTS:
             _refuse_above(MAX_ELEMENTS, math.prod(map(max, _aligned(shapes))))

@@ -26,6 +26,8 @@ from fxproof.verify.replay.values import ORDINARY, RECIPES, Palette
 from fxproof.verify.verdict import Candidate
 
 STAGE_WORK = 12_000_000  # for each stage of a search, in elements computed; each op also costs 2,000
+MAX_INPUTS = 2**26  # elements, in all the inputs of a trial
+_BLIND = 2**21  # the same, where nothing suggests that the size matters
 _COUNTS_IN_FLOATS = ("arange", "iota", "linspace")
 
 
@@ -37,6 +39,7 @@ class Plan:
     recipe: str | None = None  # None: one for each tensor
     elements: Sequence[tuple[int, tuple[int, ...] | None, Any]] = ()
     shared: bool = False
+    limit: int = MAX_INPUTS
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ class Search:
                 return torch.where(values == 0, 1, values) if self.sizes.rng.random() < 0.6 else values % 2
             return values
 
-        trial = build(self.form, point, fill, plan.shared)
+        trial = build(self.form, point, fill, plan.shared, plan.limit)
         for position, index, value in plan.elements:
             with suppress(IndexError, RuntimeError, OverflowError, TypeError):  # Z3 may name an element out of range
                 target = trial.leaves[self.form.varying[position]]
@@ -175,12 +178,16 @@ class Search:
     def _first_plans(self) -> Iterator[Plan]:
         sizes = self.sizes
         yield Plan(sizes.small() or sizes.hints, "ordinary")
-        yield Plan(small := sizes.small() or sizes.hints, "one NaN")
+        small = sizes.small() or sizes.hints
+        for k, t in islice(self.form.tensors.items(), 4):
+            if t.dtype.is_floating_point:
+                yield Plan(small, "ordinary", [(self.form.varying.index(k), (0,) * len(t.sizes), math.nan)])
         yield Plan(medium := sizes.of_volume(1500) or sizes.hints, "pool")
         yield Plan(medium, "bits")
         yield Plan(small, "core")
         if self.overlap and len(self.form.tensors) > 1:
             yield Plan(sizes.repaired(dict.fromkeys(sizes.free, 3)), "ordinary", shared=True)
+        yield from self._mixed(12)
 
     def replay(self, candidates: Sequence[Candidate]) -> bool:
         """The solver's models as they are, then the same sizes and the same values in other company."""
@@ -199,8 +206,10 @@ class Search:
         yield from (Plan(point, recipe) for recipe in ("ramp", "pool", "bits"))
 
     def thorough(self, effort: float = 1) -> bool:
-        stages = (self._mixed(60), self._stretched(0, 5000), self._mixed(340), self._large(), self._stretched(5000))
-        return any(self.run(plans, effort * STAGE_WORK) for plans in (*stages, self._huge()))
+        """Below an effort of 1, no trial is large."""
+        stages = [self._mixed(60), self._stretched(0, 5000), self._mixed(round(340 * effort))]
+        stages += [self._large(), self._stretched(5000), self._huge()] if effort >= 1 else []
+        return any(self.run(plans, effort * STAGE_WORK) for plans in stages)
 
     def _mixed(self, count: int) -> Iterator[Plan]:
         sizes, rng = self.sizes, self.sizes.rng
@@ -215,14 +224,14 @@ class Search:
         constants = [*self.palette.constants, *integers_in(self.sizes.conditions)]
         for value in thresholds(constants):
             for name in islice(self.sizes.free, 8) if above < value <= up_to else ():
-                yield Plan(point := self.sizes.stretched(name, value), "ordinary")
+                yield Plan(point := self.sizes.stretched(name, value), "ordinary", limit=_BLIND)
                 if value <= 300:
-                    yield Plan(point, self.sizes.rng.choice(("positive", "constant", "extreme", "ramp")))
+                    yield Plan(point, self.sizes.rng.choice(("positive", "constant", "extreme", "ramp")), limit=_BLIND)
 
     def _large(self) -> Iterator[Plan]:
         """Rare values, and the rounding of long sums."""
         for recipe in ("ordinary", "bits", "sweep", "pool", "scaled", "positive", "bits"):
-            yield Plan(self.sizes.of_volume(2**16), recipe)
+            yield Plan(self.sizes.of_volume(2**16), recipe, limit=_BLIND)
         if self.sides.is_random:
             yield Plan(self.sizes.of_volume(2**20), "positive")
 

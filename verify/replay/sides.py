@@ -23,7 +23,7 @@ from fxproof.verify.replay.observation import (
     observe,
     rounding_error,
 )
-from fxproof.verify.replay.rounding import Positionless, Widened, positionless_kernel, widen
+from fxproof.verify.replay.rounding import ContiguousLinear, Positionless, Widened, positionless_kernel, widen
 from fxproof.verify.replay.safety import Fatal, Guarded, TooLarge
 from fxproof.verify.verdict import Contract
 
@@ -105,7 +105,7 @@ class Sides:
 
         run = observe(call, args, state=self.state)
         if modes:
-            self.work += modes[0].work * len(modes) ** 2
+            self.work += modes[0].work * (4 if modes[1:] else 1)
             self.ops |= modes[0].ops if len(modes) == 1 else set()  # the other modes run ops of their own
             modes[0].work = 0
         return run
@@ -128,7 +128,7 @@ class Sides:
         if found.kind not in _FROM_VALUES or not any(map(positionless_kernel, guard.ops)):
             return False
         mode = Positionless()
-        if self._rerun(args, Guarded(), mode) is None:
+        if self._rerun(args, Guarded(), mode, ContiguousLinear()) is None:
             return True
         return mode.merged_dims and self._rerun(args, Guarded(), Positionless(sort=True)) is None
 
@@ -138,7 +138,7 @@ class Sides:
         if found.kind not in _FROM_VALUES:
             return True
         coarsest = max(floats or [torch.float32], key=lambda dtype: torch.finfo(dtype).eps)
-        # A constant may have been rounded to the inputs' type. A large difference must stay large, a small one need not.
+        # A constant may have been rounded to the inputs' type. Only a large difference must stay large.
         tolerance = 16 * max(torch.finfo(coarsest).eps, _NUDGED) if found.rounding else rounding_error(coarsest)
         modes = [Widened(nudge) for nudge in (0, 1, -1)]
         default = torch.get_default_dtype()

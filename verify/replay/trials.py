@@ -13,7 +13,6 @@ from fxproof.verify.arith.sampling import Evaluator, Undefined
 from fxproof.verify.arith.terms import Term
 from fxproof.verify.replay._torch import OpOverload, name_of, schema_of, tree_leaves
 from fxproof.verify.replay.form import Form, value_of
-from fxproof.verify.replay.safety import MAX_ELEMENTS
 from fxproof.verify.replay.sides import Rejected
 
 Fill = Callable[[int, torch.dtype, int], Tensor]  # (position of the leaf, dtype, count) -> a storage's elements
@@ -26,7 +25,7 @@ class Trial:
     shared: bool = False  # inputs of one dtype lie in one storage
 
 
-def build(form: Form, point: Mapping[str, int], fill: Fill, shared: bool = False) -> Trial:
+def build(form: Form, point: Mapping[str, int], fill: Fill, shared: bool, limit: int) -> Trial:
     value = Evaluator(point).value
     try:
         leaves = [value(leaf) if isinstance(leaf, Term) else leaf for leaf in form.leaves]
@@ -43,8 +42,8 @@ def build(form: Form, point: Mapping[str, int], fill: Fill, shared: bool = False
     for k, (sizes, strides, offset) in layouts.items():
         span = offset + 1 + sum(max(n - 1, 0) * stride for n, stride in zip(sizes, strides))
         lengths[homes[k]] = max(lengths.get(homes[k], 0), span)
-    if (total := sum(lengths.values())) > 2 * MAX_ELEMENTS:
-        raise Rejected(f"the inputs would have {total:.3g} elements, and a replay stops at {2 * MAX_ELEMENTS:.3g}")
+    if (total := sum(lengths.values())) > limit:
+        raise Rejected(f"the inputs would have {total:.3g} elements, and a replay stops at {limit:.3g}")
     storages: dict[Any, Tensor] = {}
     views: dict[Any, Tensor] = {}  # equal views of one storage are one object, for a side that asks `x is y`
     for k, t in form.tensors.items():

@@ -25,7 +25,19 @@ _INTEGERS = (
 )
 
 ORDINARY = ("ordinary", "ramp", "positive")
-RECIPES = (*ORDINARY, "ordinary", "ties", "pool", "pool", "core", "sparse", "sparse", "few", "few", "few")
+RECIPES: tuple[str, ...] = (
+    *ORDINARY,
+    "ordinary",
+    "ties",
+    "pool",
+    "pool",
+    "core",
+    "sparse",
+    "sparse",
+    "few",
+    "few",
+    "few",
+)
 RECIPES += ("constant", "bits", "scaled", "scaled", "negative", "sweep", "extreme")
 
 
@@ -130,7 +142,6 @@ class Palette:
             "core": lambda: pick(core),
             "extreme": lambda: pick(ends),
             "constant": lambda: np.repeat(pick(core if rng.random() < 0.5 else self._pool(dtype), 1), count),
-            "one NaN": lambda: np.where(np.arange(count) == rng.integers(count), core[0], ordinary()),
             "sparse": sparse,
             "few": few,
             "scaled": scaled,
