@@ -27,7 +27,9 @@ class Operand:
     """A tensor among a call's arguments."""
 
     __slots__ = ("layout",)
-    layout: Layout
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
 
 
 class Foreign:
@@ -117,6 +119,13 @@ class Form:
         return str(self.op) if hasattr(self.op, "namespace") else getattr(self.op, "__name__", str(self.op))
 
     @property
+    def explained(self) -> str:
+        """The op, and what about this call its meaning does not cover."""
+        if isinstance(self.gap, Undecided):
+            return f"{self.name}, whose layout depends on which sizes are 0 or 1"
+        return f"{self.name} with {self.gap}" if type(self.gap) is NoMeaning and str(self.gap) else self.name
+
+    @property
     def is_movable(self) -> bool:
         """Whether the call is a function of its operands, and does nothing else."""
         return self.effect is Effect.PURE and not self.may_write
@@ -174,6 +183,15 @@ class Forms:
         if (form := self._known.get(key)) is None:
             form = self._known[key] = Form(op, bound)
         return form, operands
+
+    def relaid(self, form: Form, layouts: Sequence[Layout]) -> Form:
+        """The same call on operands that are laid out in another way."""
+        key = form, *layouts
+        if key not in self._known:
+            remaining = iter(layouts)
+            args = mapped(form.args, lambda x: Operand(next(remaining)) if type(x) is Layout else x)
+            self._known[key] = self.of(form.op, args)[0]
+        return self._known[key]
 
 
 def agreement(a: Any, b: Any) -> list[Bool] | None:

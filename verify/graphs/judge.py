@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from fxproof.verify.arith.premises import Premises
@@ -102,8 +103,18 @@ class GraphObligation:
         scope = Scope(old.premises.extended(assume), contract or old.contract, nan_bits=old.nan_bits)
         return Judge(scope, self.judge.asserted.extended(assume)).verdict(self.claim)
 
+    @cached_property
+    def witness(self) -> dict[str, int] | None:
+        """Small sizes at which the goal that failed evaluates to false, when it is about sizes alone."""
+        goal = self.asked[-1][0]
+        return self.premises.falsify(goal.formula, goal.given)
+
     def holds_as_traced(self) -> bool:
         """Whether the goal that failed is true at the traced sizes."""
+        return self._holds_as_traced
+
+    @cached_property
+    def _holds_as_traced(self) -> bool:
         goal = self.asked[-1][0]
         pins = [eq(x, self.premises.hints[x.name]) for x in self._sizes(goal)]
         with self.judge.scope.entered():

@@ -68,8 +68,7 @@ class Matching:
             return form.results if form.meaning else self.metadata.of_opaque(node, form)
         if form.effect is Effect.ASSERTION:
             return None
-        detail = f" with {form.gap}" if form.gap and str(form.gap) and type(form.gap).__name__ == "NoMeaning" else ""
-        reason = f"no meaning for {form.name}{detail}, and {node.name} is not known to equal a call in the old graph"
+        reason = f"no meaning for {form.explained}, and {node.name} is not known to equal a call in the old graph"
         raise Unmatched(unknown(Part.VALUE, reason, Cause.NO_MEANING, nodes=(node.name,)))
 
     def transparent(self, node: fx.Node, form: Form, operands: Sequence[Value]) -> Any:
