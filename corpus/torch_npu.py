@@ -20,6 +20,8 @@ from typing import Any
 
 import torch
 
+from fxproof.corpus.npu_meanings import as_kernel, find_op, give_meanings
+
 VERSION = "2.13.0"
 PASS_PACKAGE = "torch_npu._inductor.fx_passes.ascend_custom_passes"
 
@@ -94,8 +96,7 @@ def _download(folder: Path) -> None:
 
 
 def _is_defined(qualname: str) -> bool:
-    namespace, _, name = qualname.partition("::")
-    return namespace in ("npu", "npu_ext") and hasattr(getattr(torch.ops, namespace), name)
+    return qualname.startswith(("npu::", "npu_ext::")) and find_op(qualname) is not None
 
 
 @functools.cache
@@ -147,17 +148,23 @@ def _empty_parents(root: Path, every_pass: bool) -> Iterator[None]:
         sys.modules.update(theirs)
 
 
-@functools.cache
-def _load(every_pass: bool) -> ModuleType:
-    if "torch_npu._C" in sys.modules:
-        return importlib.import_module(PASS_PACKAGE)
+def _from_wheel(every_pass: bool) -> ModuleType:
     root = unpacked_wheel()
     importlib.import_module("torch._inductor.pattern_matcher")  # first, because it looks for torch_npu
     _share_op_definitions()
     for name, schema in _SCHEMAS.items():
-        torch.library.define(name, schema)
+        if not _is_defined(name):  # its documented meaning stands in for the kernel, so that graphs trace and run
+            torch.library.define(name, schema)
+            torch.library.impl(name, "CompositeExplicitAutograd", as_kernel(name))
     with _empty_parents(root, every_pass):
         return importlib.import_module(PASS_PACKAGE)
+
+
+@functools.cache
+def _load(every_pass: bool) -> ModuleType:
+    package = importlib.import_module(PASS_PACKAGE) if "torch_npu._C" in sys.modules else _from_wheel(every_pass)
+    give_meanings()
+    return package
 
 
 def passes(stage: str | None = None, *, every_pass: bool = False) -> dict[str, Pass]:

@@ -14,8 +14,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--verify-rewrites", action="store_true", help="prove or refute every FX rewrite made while the tests run"
     )
+    group.addoption(
+        "--fail-on-unknown", action="store_true", help="also fail a test whose rewrite is neither proved nor refuted"
+    )
+    group.addoption(
+        "--known-rewrites",
+        metavar="FILE",
+        help="the list of accepted findings (default: known-rewrites.txt in the root folder, if it is there)",
+    )
+    group.addoption(
+        "--reproducers",
+        metavar="DIR",
+        help="where to save reproducers (default: fxproof-reproducers in the root folder)",
+    )
+    parser.addini("verify_passes", "more passes to watch, each as package.module:name", type="args")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
+    if config.getoption("verify_rewrites"):
+        from fxproof.harness.plugin_run import register
+
+        register(config)

@@ -1,0 +1,47 @@
+"""The private names of torch that watching passes needs."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.fx._lazy_graph_module import _LazyGraphModule
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
+
+without_modes = _disable_current_modes
+
+__all__ = ["tree_leaves", "without_modes"]
+
+
+def is_compiling() -> bool:
+    """Whether this thread is inside `torch.compile`, which enforces the guards that a pass adds."""
+    return torch._guards.TracingContext.try_get() is not None
+
+
+def guards_refused(env: ShapeEnv) -> AbstractContextManager[None]:
+    return env.error_on_new_guards()
+
+
+def lazy_module(attributes: dict[str, Any], graph: Graph) -> GraphModule:
+    """A module that generates its Python only if it is run."""
+    return _LazyGraphModule(attributes, graph)
+
+
+def set_arguments(node: Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    node._update_args_kwargs(args, kwargs)
+
+
+def relink(graph: Graph, nodes: list[Node]) -> None:
+    """Makes these the graph's nodes, in this order, reviving erased ones. Their arguments must be in place."""
+    for node in list(graph.nodes):
+        node._remove_from_list()
+        node._erased = True
+    graph._find_nodes_lookup_table = type(graph._find_nodes_lookup_table)()
+    for node in nodes:
+        node._prev = node._next = node
+        node._erased = False
+        graph._root.prepend(node)
+        graph._find_nodes_lookup_table.insert(node)
+    graph._len = len(nodes)

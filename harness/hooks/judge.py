@@ -1,0 +1,102 @@
+"""Rules on one rewrite by what a user could see of it, in the setting where it was made."""
+
+import functools
+import hashlib
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from torch.fx import GraphModule
+
+from fxproof.corpus.npu_meanings import give_meanings
+from fxproof.harness import _torch
+from fxproof.harness.hooks import liberties
+from fxproof.harness.hooks.findings import Finding, Ruling
+from fxproof.harness.hooks.recording import modules
+from fxproof.harness.hooks.rewrites import Rewrite, Stage
+from fxproof.verify import Cause, Contract, Part, Status
+from fxproof.verify.graph_validation import validate_graphs
+from fxproof.verify.replay.observation import describe_error
+from fxproof.verify.replay.witness import Witness
+from fxproof.verify.settling import RewriteVerdict, unknown
+
+Ruled = tuple[Ruling, RewriteVerdict]
+
+
+def judge(rewrite: Rewrite, reproducers: Path | None = None, *, proof_only: bool = False) -> Finding:
+    """Never raises, and leaves the graph, its ShapeEnv and the random generator as they were."""
+    guards = [str(guard) for guard in rewrite.guards]
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            ruling, verdict = _rule(rewrite, proof_only)
+        except ValueError as error:  # a graph that is broken, or that does not say what its inputs are
+            ruling, verdict = Ruling.UNKNOWN, unknown(str(error), Cause.MALFORMED)
+        except Exception as error:
+            ruling, verdict = (
+                Ruling.UNKNOWN,
+                unknown(f"fxproof itself failed with {describe_error(error)}", Cause.ERROR),
+            )
+        if guards and ruling is not Ruling.REFUTED and not _torch.is_compiling():
+            reason = f"the pass adds the guard {' and '.join(guards)}, which nothing enforces outside torch.compile"
+            ruling, verdict = Ruling.UNKNOWN, replace(verdict, reason=reason, cause=Cause.MALFORMED)
+        if rewrite.promised and verdict.cause is Cause.ERROR:
+            ruling = Ruling.ERROR
+        resting = f" (given the meaning of {', '.join(verdict.relied_on)})" if verdict.relied_on else ""
+        finding = Finding(rewrite.pass_name, ruling.value, verdict.reason + resting, guards=guards)
+        finding.nodes, finding.source, finding.assumed = [*verdict.nodes], verdict.source or None, [*verdict.assumed]
+        if ruling is Ruling.UNKNOWN:
+            finding.cause = (verdict.cause or Cause.NOT_REPLAYED).value
+        if ruling is Ruling.REFUTED and verdict.counterexample and reproducers:
+            _document(finding, verdict.counterexample, reproducers)
+    return finding
+
+
+def _rule(rewrite: Rewrite, proof_only: bool) -> Ruled:
+    if reason := liberties.beyond_eager(rewrite):
+        return Ruling.UNKNOWN, unknown(reason, Cause.NO_MEANING)
+    give_meanings()
+    # Inductor sorts its graphs later; anywhere else a node that comes before its input is a fault.
+    before, after = modules(rewrite.before, rewrite.after, sort=rewrite.stage is not None)
+    if rewrite.promised:
+        verdict = validate_graphs(before, after, rewrite.promised, recheck=True, **liberties.options(rewrite))
+        return Ruling(verdict.status), verdict
+    ruling, verdict = _foreign(rewrite, before, after, proof_only)
+    if ruling is Ruling.REFUTED and rewrite.stage in (Stage.JOINT, Stage.POST_GRAD) and verdict.part is Part.DEFINED:
+        if liberties.views_to_reshapes(before, after):
+            ruling, verdict = _foreign(rewrite, before, after, proof_only)
+    if ruling is Ruling.REFUTED and (reason := liberties.excuse(rewrite, verdict)):
+        return Ruling.UNKNOWN, replace(verdict, reason=reason, cause=Cause.NO_MEANING)
+    return ruling, verdict
+
+
+def _foreign(rewrite: Rewrite, before: GraphModule, after: GraphModule, proof_only: bool) -> Ruled:
+    validate: Callable[..., RewriteVerdict]
+    validate = functools.partial(validate_graphs, before, after, gross=True, **liberties.options(rewrite))
+    # Inside a compile an output may be saved for backward, or feed the code after a graph break.
+    sign_is_seen = rewrite.guarded or _torch.is_compiling()
+    if sign_is_seen and ((verdict := validate(final_outputs=False, effort=0)).proved or proof_only):
+        return Ruling(verdict.status), verdict
+    verdict = validate()
+    if verdict.proved and sign_is_seen:
+        doubt = replace(verdict, reason="proved but for the sign of a zero among the graph's outputs")
+        return Ruling.UNKNOWN if rewrite.guarded else Ruling.ROUNDING, doubt
+    if verdict.rounding_only:
+        return Ruling.ROUNDING, verdict
+    # `fast` says nothing of NaN and infinity, so it counts only beside runs that found no such difference.
+    if verdict.status is Status.UNKNOWN and verdict.runs and verdict.local in ("", "rounding"):
+        if (fast := validate(Contract.FAST, effort=0)).proved:
+            return Ruling.ROUNDING, replace(fast, reason=f"proved for real numbers; {verdict.runs} runs agreed")
+    return Ruling(verdict.status), verdict
+
+
+def _document(finding: Finding, witness: Witness, folder: Path) -> None:
+    """The file's name does not start with `test_`, or the next run would collect it."""
+    try:
+        finding.counterexample = str(witness)
+        digest = hashlib.sha256(witness.source().encode()).hexdigest()[:8]
+        name = re.sub(r"\W+", "_", finding.pass_name)[-80:]
+        finding.reproducer = str(witness.save(folder / f"repro_{name}_{digest}.py"))
+    except Exception as error:
+        finding.reproducer = f"not saved: {describe_error(error)}"

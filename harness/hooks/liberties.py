@@ -1,0 +1,74 @@
+"""What Inductor's passes may change because a later step hides it from the user."""
+
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from fxproof.harness.hooks.recording import NodeState, Recording, lowered
+from fxproof.harness.hooks.rewrites import Rewrite, Stage
+from fxproof.verify.settling import RewriteVerdict
+
+aten = torch.ops.aten
+
+_OWN_GENERATOR = "Inductor draws random numbers in its own way and order, so the two sides cannot be compared"
+
+
+def options(rewrite: Rewrite) -> dict[str, Any]:
+    """For `validate_graphs`."""
+    return {
+        # Inductor notes the outputs' strides before the post-grad passes, and restores those that a user sees.
+        "output_strides": rewrite.stage is not Stage.POST_GRAD,
+        # AOTAutograd merges inputs that overlap, if one of them is written to.
+        "overlap": rewrite.stage not in (Stage.JOINT, Stage.POST_GRAD),
+    }
+
+
+def views_to_reshapes(*graphs: GraphModule) -> bool:
+    """As Inductor does after the joint passes. Returns whether there were any."""
+    views = [node for gm in graphs for node in gm.graph.find_nodes(op="call_function", target=aten.view.default)]
+    for node in views:
+        node.target = aten.reshape.default
+    return bool(views)
+
+
+def _is_inductors_random(state: NodeState) -> bool:
+    return str(state.target).startswith(("prims.inductor_rand", "prims.inductor_seed", "prims.inductor_lookup_seed"))
+
+
+def beyond_eager(rewrite: Rewrite) -> str | None:
+    """Why the new graph means something only to Inductor's code generator, if it does."""
+    old = {state.node for state in rewrite.before.states}
+    added = [state for state in rewrite.after.states if state.node not in old]
+    if rewrite.after.graph is not rewrite.before.graph:
+        return None
+    if any(state.node in lowered for state in added):
+        return "a lowering pattern replaces nodes by Inductor's IR, which can be neither read nor run"
+    return _OWN_GENERATOR if any(map(_is_inductors_random, added)) else None
+
+
+def _draws(recording: Recording) -> tuple[list[NodeState], int]:
+    """The nodes that draw random numbers, and how many of them give numbers that are used."""
+
+    def is_random(state: NodeState) -> bool:
+        if state.op == "call_function" and isinstance(tags := getattr(state.target, "tags", None), list):
+            return torch.Tag.nondeterministic_seeded in tags or _is_inductors_random(state)
+        name = getattr(state.target, "__name__", str(state.target))  # in Dynamo's graphs
+        return state.op.startswith("call") and any(word in name for word in ("rand", "dropout", "exponential"))
+
+    used: set[Node] = {node for state in recording.states for node in state.inputs()}
+    draws = list(filter(is_random, recording.states))
+    return draws, sum(state.node in used for state in draws)
+
+
+def excuse(rewrite: Rewrite, verdict: RewriteVerdict) -> str | None:
+    """Why a difference between eager runs says nothing about the compiled code, if it does not."""
+    assert verdict.counterexample is not None
+    if rewrite.stage and verdict.counterexample.difference.kind in ("value", "mutation", "generator"):
+        (old, old_used), (new, new_used) = _draws(rewrite.before), _draws(rewrite.after)
+        same_ops = [state.target for state in old] == [state.target for state in new]
+        kept = {state.node for state in old} & {state.node for state in new}
+        same_order = [s.node for s in old if s.node in kept] == [s.node for s in new if s.node in kept]
+        if old_used == new_used and not (same_ops and same_order):  # merging two draws is a fault
+            return _OWN_GENERATOR
+    return None
