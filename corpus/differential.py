@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 from torch.fx.node import map_aggregate
 
 from fxproof.corpus import _torch_fuzz as private
@@ -124,7 +124,7 @@ class _Check:
         env = shape_env_of(subject.gm) if rewriter.proved else None
         guards = len(env.guards) if env else 0
         with torch.no_grad():
-            fired, errors = rewriter.apply(subject.gm, subject.final_outputs)
+            fired, errors = rewriter.apply(subject)
         for name, reason in errors:
             self._found(Finding(Blame.PASS, (name,), "error", reason))
         if env and len(env.guards) > guards:
@@ -228,9 +228,9 @@ def _kind(difference: Difference) -> str:
     return difference.kind
 
 
-def _ops(gm: GraphModule) -> dict[Node, str]:
+def _ops(gm: GraphModule) -> dict[str, str]:
     calls = (node for node in gm.graph.nodes if node.op.startswith("call"))
-    return {node: _op_name(node.target) for node in calls}
+    return {node.name: _op_name(node.target) for node in calls}
 
 
 def _op_name(target: Any) -> str:
@@ -240,7 +240,7 @@ def _op_name(target: Any) -> str:
 
 
 def _outline(gm: GraphModule) -> list[tuple[Any, ...]]:
-    return [(node, node.target, repr(node.args), repr(node.kwargs)) for node in gm.graph.nodes]
+    return [(node.name, node.target, repr(node.args), repr(node.kwargs)) for node in gm.graph.nodes]
 
 
 def _evidence(run: Run, *versions: _Version) -> str:

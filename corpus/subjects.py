@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import sympy
@@ -42,6 +43,7 @@ class Subject(NamedTuple):
     stage: Stage
     final_outputs: bool
     runs: Callable[[bool], Iterator[Run]]  # call it after the passes; its argument keeps floats small and exact
+    seed: int = 0
 
 
 def subject_of(case: Case, device: torch.device) -> Subject:
@@ -91,7 +93,7 @@ def _program(program: Program, device: torch.device) -> Subject:
     placeholders = gm.graph.find_nodes(op="placeholder")
     traced = [node.meta.get("example_value", node.meta.get("val", x)) for node, x in zip(placeholders, examples)]
     env = shape_env_of(gm)
-    return Subject(gm, program.stage, program.final_outputs, lambda exact: _runs(program, traced, env, exact))
+    return Subject(gm, program.stage, program.final_outputs, partial(_runs, program, traced, env), program.seed)
 
 
 def _exported(fn: Callable[..., Any], examples: Sequence[Any], symbolic: Sequence[Sequence[int]]) -> GraphModule:

@@ -7,16 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from torch.fx import GraphModule
-
 from fxproof.corpus import _torch_fuzz as private
 from fxproof.corpus import torch_npu
 from fxproof.corpus.outcomes import Setup, Unusable
 from fxproof.corpus.programs.program import Stage
+from fxproof.corpus.subjects import Subject
 
 _ATEN: tuple[Stage, ...] = ("aten", "inductor")
 _ANY_ATEN: tuple[Stage, ...] = (*_ATEN, "export")
-_TORCH_NPU = "torch_npu"
+_TORCH_NPU, _MUTANTS = "torch_npu", "mutants"
 
 # The passes that fired, and (pass, reason) for each that raised and was caught.
 Applied = tuple[Sequence[str], Sequence[tuple[str, str]]]
@@ -26,7 +25,7 @@ Applied = tuple[Sequence[str], Sequence[tuple[str, str]]]
 class Rewriter:
     name: str
     stages: tuple[Stage, ...]
-    apply: Callable[[GraphModule, bool], Applied]  # edits the graph; told whether its outputs are final
+    apply: Callable[[Subject], Applied]  # edits its graph
     proved: bool = False
 
 
@@ -50,6 +49,8 @@ def target_of(setup: Setup) -> Target:
     for spec in setup.passes:
         if spec.partition(":")[0] == _TORCH_NPU:
             _add_torch_npu(target, spec)
+        elif spec == _MUTANTS:
+            _add_mutants(target, setup.contract)
         elif ":" in spec:
             fx_pass = _resolved(spec, pkgutil.resolve_name)
             if not callable(fx_pass):
@@ -75,8 +76,8 @@ def _resolved(name: str, load: Callable[[str], Any]) -> Any:
 
 
 def _add_foreign(target: Target, name: str, spec: str, stages: tuple[Stage, ...], fx_pass: torch_npu.Pass) -> None:
-    def apply(gm: GraphModule, final_outputs: bool) -> Applied:
-        fx_pass(gm.graph)
+    def apply(subject: Subject) -> Applied:
+        fx_pass(subject.gm.graph)
         return [name], []
 
     target.rewriters.append(Rewriter(name, stages, apply))
@@ -95,18 +96,30 @@ def _add_torch_npu(target: Target, spec: str) -> None:
         _add_foreign(target, name, f"{_TORCH_NPU}:{name}", ("dynamo",) if name in pre_grad else _ATEN, theirs[name])
 
 
+def _add_mutants(target: Target, contract: str) -> None:
+    from fxproof.corpus.mutants import mutate
+
+    def apply(subject: Subject) -> Applied:
+        return [_MUTANTS] if mutate(subject.gm, contract, subject.final_outputs, subject.seed) else [], []
+
+    target.rewriters.append(Rewriter(_MUTANTS, _ATEN, apply, proved=True))
+    target.passes[_MUTANTS] = Listing(_MUTANTS, _ATEN)
+
+
 def _add_rules(target: Target, names: list[str] | None, contract: str) -> None:
     from fxproof.passes import optimize, registry
 
-    def apply(gm: GraphModule, final_outputs: bool) -> Applied:
-        audit = optimize(gm, names, contract, final_outputs=final_outputs)
+    def apply(subject: Subject) -> Applied:
+        audit = optimize(subject.gm, names, contract, final_outputs=subject.final_outputs)
         fired = sorted({remark.pass_name for remark in audit.applied})
         return fired, [(remark.pass_name, remark.verdict.reason) for remark in audit.errors]
 
     try:
         rules = registry.selected(names)
     except ValueError as error:
-        raise Unusable(f"{error}. --pass also takes {_TORCH_NPU}, {_TORCH_NPU}:NAME and MODULE:FUNCTION") from error
+        raise Unusable(
+            f"{error}. --pass also takes {_MUTANTS}, {_TORCH_NPU}, {_TORCH_NPU}:NAME and MODULE:FUNCTION"
+        ) from error
     for rule in rules:
         earlier = target.passes.get(rule.name, Listing(rule.name, _ANY_ATEN))
         ops = [name for op in rule.ops for name in private.op_names(op)]
