@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +12,16 @@ import torch
 from torch import fx
 
 from fxproof.verify.arith.premises import Premises
-from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import Bool, eq, symbols
-from fxproof.verify.graphs.claims import Claim, Value
+from fxproof.verify.graphs.claims import Claim, Value, cut, opened
 from fxproof.verify.graphs.execution import Execution
 from fxproof.verify.graphs.flow import SeenSigns, feeding_assertions
 from fxproof.verify.graphs.forms import Foreign, agreement, leaves, mapped
+from fxproof.verify.graphs.goals import at_corners, once_run
 from fxproof.verify.graphs.heap import Ref
 from fxproof.verify.graphs.judge import GraphObligation, Judge, unknown
 from fxproof.verify.graphs.matching import Matching, Unmatched
-from fxproof.verify.graphs.metadata import Metadata
+from fxproof.verify.graphs.metadata import Metadata, is_expressible
 from fxproof.verify.ops.effects import sees_nan_bits
 from fxproof.verify.scope import NoMeaning, Scope
 from fxproof.verify.tensors.layout import Layout, same_strides
@@ -44,16 +45,24 @@ def prove_equivalent(
     """
     if premises.satisfiable() is False:
         return unknown(None, "the premises contradict each other", Cause.CONTRADICTION)
-    early = Premises((c for c in premises.conditions if not _is_data_dependent(c)), premises.hints)
-    scope = Scope(early, Contract(contract), nan_bits=sees_nan_bits(before) or sees_nan_bits(after))
-    comparison = _Comparison(before, after, Judge(scope, premises), final_outputs, output_strides, overlap)
-    with scope.entered():
+    comparison = _Comparison(before, after, premises, Contract(contract), final_outputs, output_strides, overlap)
+    with comparison.judge.scope.entered():
         try:
             return comparison.verdict()
         except Unmatched as stop:
             return comparison.explained(stop.verdict)
         except NoMeaning as gap:
             return unknown(Part.VALUE, f"no meaning for {gap}", Cause.NO_MEANING)
+
+
+def conditions_to_run(gm: fx.GraphModule, premises: Premises) -> tuple[Bool, ...]:
+    """What holds of the input sizes whenever the graph runs. A trace's guards do not always say as much."""
+    comparison = _Comparison(gm, gm, premises, Contract.VALUE, True, True, True)
+    with comparison.judge.scope.entered(), suppress(NoMeaning):
+        facts = comparison.run_old()
+        if comparison.judge.scope.confirmed():
+            return tuple(c for c in facts if is_expressible(c) and not _is_data_dependent(c))
+    return ()
 
 
 def _is_data_dependent(condition: Bool) -> bool:
@@ -73,8 +82,17 @@ class _Obligations:
 
 class _Comparison:
     def __init__(
-        self, before: fx.GraphModule, after: fx.GraphModule, judge: Judge, final: bool, strides: bool, overlap: bool
+        self,
+        before: fx.GraphModule,
+        after: fx.GraphModule,
+        premises: Premises,
+        contract: Contract,
+        final: bool,
+        strides: bool,
+        overlap: bool,
     ) -> None:
+        early = Premises((c for c in premises.conditions if not _is_data_dependent(c)), premises.hints)
+        judge = Judge(Scope(early, contract, nan_bits=sees_nan_bits(before) or sees_nan_bits(after)), premises)
         self.before, self.after, self.judge = before, after, judge
         self.final_outputs, self.output_strides = final, strides
         self.metadata = Metadata(before)
@@ -84,22 +102,31 @@ class _Comparison:
         self.attributes: dict[Any, Any] = {}
         self.bodies: list[tuple[fx.GraphModule, Foreign]] = []
 
+    def run_old(self) -> tuple[Bool, ...]:
+        """What is true of sizes if the old graph runs, less what the premises plainly say."""
+        placeholders = self.before.graph.find_nodes(op="placeholder")
+        self.inputs = [self._leaves(node.meta.get("val", Foreign()), node) for node in placeholders]
+        self.old.run(self.before.graph, self.inputs, self._attribute)
+        facts = [*self.old.conditions, *(fact for form in self.old.forms for fact in once_run(form))]
+        for _, value in self.matching.old_checks if self.matching.is_small else ():
+            facts += at_corners(cut([], [], [value], opened([], [], [value], 0, 0))[0])
+        return tuple(c for c in dict.fromkeys(facts) if self.judge.scope.premises.plainly(c) is not True)
+
     def verdict(self) -> Verdict:
         matching, scope = self.matching, self.judge.scope
         placeholders = [gm.graph.find_nodes(op="placeholder") for gm in (self.before, self.after)]
         if len(placeholders[0]) != len(placeholders[1]):
             return unknown(Part.SHAPE, "the graphs take different numbers of arguments", Cause.MALFORMED)
-        self.inputs = [self._leaves(node.meta.get("val", Foreign()), node) for node in placeholders[0]]
-        self.old.run(self.before.graph, self.inputs, self._attribute)
+        matching.given = self.run_old()
         old_outputs = self._final(self.old)
-        at_hints = Evaluator(scope.premises.hints)
-        if any(at_hints.attempt(c) is False for c in self.old.conditions if not _is_data_dependent(c)):
-            return unknown(Part.DEFINED, "the old graph raises at the traced sizes", Cause.CONTRADICTION)
+        if scope.premises.extended(self.old.conditions).satisfiable() is False:
+            return unknown(Part.DEFINED, "the old graph raises at every size", Cause.CONTRADICTION)
         matching.is_old, matching.feeds_assertion = False, feeding_assertions(self.after.graph)
-        matching.given = tuple(c for c in self.old.conditions if scope.premises.plainly(c) is not True)
         if scope.contract is Contract.VALUE:
             seen = SeenSigns(self.after.graph, final_outputs=self.final_outputs).nodes
-            matching.ignores_sign = lambda node: not (self.new.heap.was_written or seen.intersection(node.all_input_nodes))
+            matching.ignores_sign = lambda node: (
+                not (self.new.heap.was_written or seen.intersection(node.all_input_nodes))
+            )
         self.new.run(self.after.graph, self.inputs, self._attribute)
         for doubt in self._doubts(old_outputs, self._final(self.new)):
             return self.explained(doubt)

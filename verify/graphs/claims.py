@@ -149,6 +149,6 @@ def cut(
         number(x)
     needed = [number(x) for x in demanded]
     equal, needed = [(a, b) for a, b in equal if a != b], [k for k in needed if k not in runs]
-    if not equal and not needed:
+    if not equal and not needed and (pairs or demanded):
         return Claim(), numbers
     return Claim((), (), tuple(steps), tuple(equal), tuple(runs), tuple(needed)), numbers

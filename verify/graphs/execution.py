@@ -41,7 +41,8 @@ class Execution:
         self.order = calls.start  # the history of random draws and unknown ops
         self.empties = 0
         self._has_unknown_aliases = False
-        self.conditions: dict[Bool, str] = {}  # what the calls require of sizes, and the first node that does
+        self.conditions: dict[Bool, None] = {}  # what the calls require of sizes
+        self.forms: dict[Form, None] = {}
         self.assertions: dict[Any, str] = {}
         self.asserted: dict[Any, Bool] = {}  # the conditions of those assertions that are about scalars
         self.arguments: list[Ref] = []
@@ -102,6 +103,7 @@ class Execution:
         if form is None:
             form, refs = self.calls.forms.of(op, args, kwargs)
         operands = [self.heap.read(ref) for ref in refs]
+        self.forms[form] = None
         if not form.meaning:
             return self._opaque(form, refs, operands, form.effect)
         if form.in_place:
@@ -123,8 +125,7 @@ class Execution:
         return mapped(form.results, result)
 
     def _require(self, *conditions: Bool) -> None:
-        for condition in conditions:
-            self.conditions.setdefault(condition, self.node.name)
+        self.conditions.update(dict.fromkeys(conditions))
 
     def _as_view(self, op: Any) -> Any:
         """`unsqueeze_` and its like change a tensor object, which is safe only when nothing else holds that object."""

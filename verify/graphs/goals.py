@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from fxproof.verify.arith.terms import Bool, Term, and_, eq, mul, rebuild, subterms
+from fxproof.verify._torch import OpOverload
+from fxproof.verify.arith.terms import INT, Bool, Term, and_, eq, implies, mul, rebuild, subterms
 from fxproof.verify.elements import floats, sums, values
 from fxproof.verify.elements.axioms import READ, Everywhere, Point, axioms
+from fxproof.verify.elements.encoding import Encoding
+from fxproof.verify.elements.integers import fits
 from fxproof.verify.graphs.claims import Claim, Step
-from fxproof.verify.graphs.forms import leaves
+from fxproof.verify.graphs.forms import Form, leaves
 from fxproof.verify.ops.views import MAX_SIZE
 from fxproof.verify.scope import Index, NoMeaning, Requirements, fresh_index, scope, within
+from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.tensors.tensor import Element, Tensor
 from fxproof.verify.verdict import Part
 
@@ -58,12 +62,33 @@ def _conditions(claim: Claim, part: Part, given: list[Bool]) -> Bool:
 
 
 def _bounded_sizes(claim: Claim) -> Iterator[Bool]:
-    """A tensor that exists has a number of elements that fits int64."""
     existing = (step for k, step in enumerate(claim.steps) if step.form is None or k in claim.assumed)
     for sizes in dict.fromkeys(step.sizes for step in existing):
-        yield from (and_(n >= 0, n <= MAX_SIZE) for n in sizes if isinstance(n, Term) and n.op != "symbol")
-        if sum(isinstance(n, Term) for n in sizes) > 1:
-            yield mul(*sizes) <= MAX_SIZE
+        yield from _of_existing(sizes)
+
+
+def _of_existing(sizes: Index) -> Iterator[Bool]:
+    """A tensor that exists has a number of elements that fits int64."""
+    yield from (and_(n >= 0, n <= MAX_SIZE) for n in sizes if isinstance(n, Term) and n.op != "symbol")
+    if sum(isinstance(n, Term) for n in sizes) > 1:
+        yield mul(*sizes) <= MAX_SIZE
+
+
+def once_run(form: Form) -> Iterator[Bool]:
+    """What is true of sizes once a call has run, beside what it requires: torch passes integers as int64."""
+    if isinstance(form.op, OpOverload):
+        yield from (fits(x, "int64") for x in leaves(form.args) if isinstance(x, Term) and x.sort == INT)
+        yield from (fact for x in leaves(form.results) if type(x) is Layout for fact in _of_existing(x.sizes))
+
+
+def at_corners(claim: Claim) -> Iterator[Bool]:
+    """What the assumed steps check of their first and last elements, where that is about sizes alone."""
+    needs = _evaluated(claim)[1]
+    for need in (need for k in claim.assumed for need in needs[k].everywhere if need.enforced):
+        for corner in ((0,) * len(need.sizes), tuple(size - 1 for size in need.sizes)):
+            fact = Encoding()(implies(within(corner, need.sizes), need.holds(corner)))
+            if all(x.op not in ("apply", "builtin") and not x.name.startswith("#") for x in subterms(fact)):
+                yield fact
 
 
 def _evaluated(claim: Claim) -> tuple[list[Any], list[Requirements]]:

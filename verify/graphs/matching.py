@@ -5,6 +5,7 @@ That keeps each proof as small as the region that changed. Which old calls are t
 
 from __future__ import annotations
 
+import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from typing import Any
 
 from torch import fx
 
+from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import Bool
 from fxproof.verify.graphs.claims import Claim, Value, cut, opened
 from fxproof.verify.graphs.forms import Form, Forms, agreement, leaves, mapped
@@ -23,8 +25,9 @@ from fxproof.verify.ops.effects import Effect
 from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.verdict import Cause, Part, Verdict
 
-_REGION, _RIVALS, _FAILURES = 160, 3, 24
-SMALL_GRAPH = 24  # calls; no more than this are compared in one piece
+_SMALL_GRAPH = 32  # calls; a graph with no more is compared in one piece
+_REGION, _FURTHER = 64, 6  # in a larger one, the calls looked into between the two sides, and beyond where they meet
+_RIVALS, _MISSES = 3, 12  # old calls tried for each new one; new ones in a row that match none, before giving up
 
 
 class Unmatched(Exception):
@@ -37,7 +40,7 @@ class Unmatched(Exception):
 @dataclass(eq=False)
 class Call:
     name: str
-    identity: Any
+    order: int
     operands: Sequence[Value]
     results: Any
     matched: bool = False
@@ -57,8 +60,16 @@ class Matching:
         self._order = itertools.count()
         self.start = self.leaf(NOTHING, "start")
         self._calls: dict[Any, Call] = {}
-        self._rivals: dict[Any, list[Call]] = defaultdict(list)
+        self._identities: dict[Any, dict[Any, list[Call]]] = defaultdict(dict)  # the old calls, by op
+        self._agreeing: dict[Any, list[tuple[Any, list[Bool]]]] = {}
+        self._at_hints = Evaluator(judge.scope.premises.hints)
+        self._old_calls = self._misses = 0
+        self._reached = 0  # the order of the old call that was last matched by proof
         self._compared: dict[Any, tuple[Verdict, dict[Value, int]]] = {}
+
+    @property
+    def is_small(self) -> bool:
+        return self._old_calls <= _SMALL_GRAPH
 
     def leaf(self, layout: Layout, name: str) -> Value:
         return Value(layout, name, next(self._order))
@@ -76,7 +87,7 @@ class Matching:
         if not any(type(x) is Layout for x in leaves(form.results)):
             return form.results
         read = () if form.meaning.factory else tuple(operands)
-        sweeps = not form.transparent or len(self._calls) > SMALL_GRAPH + len(self.new_values)
+        sweeps = not form.transparent or not self.is_small
         if call := self._found(node, form.identity, read, sweeps=sweeps and bool(read)):
             return call.results
         picks = itertools.count()
@@ -104,9 +115,10 @@ class Matching:
         return self._recorded(node, identity, tuple(operands), values).results
 
     def _recorded(self, node: fx.Node, identity: Any, operands: tuple[Value, ...], results: Any) -> Call:
-        call = self._calls[identity, operands] = Call(node.name, identity, operands, results)
+        call = self._calls[identity, operands] = Call(node.name, len(self._calls), operands, results)
         if self.is_old:
-            self._rivals[identity[0]].append(call)
+            self._old_calls += 1
+            self._identities[identity[0]].setdefault(identity, []).append(call)
         return call
 
     def _found(self, node: fx.Node, identity: Any, operands: tuple[Value, ...], *, sweeps: bool) -> Call | None:
@@ -118,25 +130,36 @@ class Matching:
         return call
 
     def _proved_equal(self, node: fx.Node, identity: Any, operands: tuple[Value, ...]) -> Call | None:
-        rivals = []
-        for call in sorted(self._rivals[identity[0]], key=lambda call: call.matched):
-            conditions = agreement(call.identity, identity) if len(call.operands) == len(operands) else None
-            if conditions is not None:
-                shared = sum(a is b for a, b in zip(call.operands, operands, strict=True))
-                rivals.append(((-shared, call.matched, call.name != node.name, len(rivals)), call, conditions))
-        for _, call, conditions in sorted(rivals, key=lambda rival: rival[0])[:_RIVALS]:
-            if len(self.doubts) > _FAILURES:
-                break
-            early = node in self.feeds_assertion
-            shapes = Claim(
-                tuple((Part.LAYOUT, x) for x in conditions if x is not True), self.given, uses_assertions=not early
-            )
-            if shapes.conditions and not self.settled(self.judge.verdict(shapes), {}, node.name):
+        early, ignores_sign, doubts = node in self.feeds_assertion, self.ignores_sign(node), len(self.doubts)
+        for call, conditions in self._likeliest(node, identity, operands) if self._misses < _MISSES else ():
+            claim = Claim(tuple((Part.LAYOUT, x) for x in conditions), self.given, uses_assertions=not early)
+            if conditions and not self.settled(self.judge.verdict(claim), {}, node.name):
                 continue
             pairs = zip(call.operands, operands, strict=True)
-            if all(self.equal(a, b, ignores_sign=self.ignores_sign(node), early=early) for a, b in pairs):
+            if all(self.equal(a, b, ignores_sign=ignores_sign, early=early) for a, b in pairs):
+                del self.doubts[doubts:]
+                self._misses, self._reached = 0, call.order
                 return call
+        self._misses += len(self.doubts) > doubts
         return None
+
+    def _likeliest(self, node: fx.Node, identity: Any, operands: tuple[Value, ...]) -> list[tuple[Call, list[Bool]]]:
+        """Old calls that agree with this one at the traced sizes, with what it takes to agree at every size."""
+        if identity not in self._agreeing:
+            rivals = [(x, agreement(x, identity)) for x in self._identities[identity[0]]]
+            self._agreeing[identity] = [
+                (x, [c for c in conditions if c is not True])
+                for x, conditions in rivals
+                if conditions is not None and all(self._at_hints.attempt(c) is not False for c in conditions)
+            ]
+
+        def unlikeliness(rival: tuple[Call, list[Bool]]) -> Any:
+            call = rival[0]
+            shared = sum(a is b for a, b in zip(call.operands, operands, strict=True))
+            return -shared, call.matched, call.name != node.name, call.order < self._reached, call.order
+
+        calls = [(call, needs) for x, needs in self._agreeing[identity] for call in self._identities[identity[0]][x]]
+        return heapq.nsmallest(_RIVALS, (x for x in calls if len(x[0].operands) == len(operands)), key=unlikeliness)
 
     def equal(self, old: Value, new: Value, *, ignores_sign: bool, early: bool = False) -> bool:
         if old is new:
@@ -164,17 +187,15 @@ class Matching:
         self, pairs: list[tuple[Value, Value]], demanded: list[Value], assumed: list[Value], extra: Claim
     ) -> tuple[Verdict, dict[Value, int]]:
         """Tries the region between the two sides first, and then all that leads up to it."""
-        tried: list[set[Value]] = []
-        for deep in (0, _REGION):
-            inside = opened((a for a, _ in pairs), (b for _, b in pairs), [*demanded, *assumed], _REGION, deep)
-            if inside in tried:
+        tried: set[Value] | None = None
+        verdict, numbers = unknown(Part.VALUE, f"the changed region has over {_REGION} nodes", Cause.BUDGET), {}
+        for further in (0, _REGION if self.is_small else _FURTHER):
+            inside = opened((a for a, _ in pairs), (b for _, b in pairs), [*demanded, *assumed], 2 * _REGION, further)
+            if inside == tried or (not self.is_small and sum(not x.constant_cost for x in inside) > _REGION):
                 break
-            tried.append(inside)
-            claim, numbers = cut(pairs, demanded, assumed, inside)
+            claim, numbers = cut(pairs, demanded, assumed, tried := inside)
             verdict = self.judge.verdict(claim.together_with(extra))
             if verdict.proved or verdict.part is Part.SHAPE or verdict.cause is Cause.BUDGET:
-                break
-            if len(self._calls) > 4 * _REGION and self.doubts:
                 break
         return verdict, numbers
 

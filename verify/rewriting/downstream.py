@@ -64,7 +64,7 @@ class Consequences:
         if type(replacement) is fx.Node and _is_returned(root) and type(self.model.values[root]) is Held:
             others = [x for x, new in self.plan.replacements.items() if new is replacement and _is_returned(x)]
             held = self.model.values[replacement]
-            if _is_returned(replacement) or held.form is None and (held.is_external or held.base) or len(others) > 1:
+            if _is_returned(replacement) or (held.form is None and (held.is_external or held.base)) or len(others) > 1:
                 raise Visible(Part.ALIAS, f"the graph would return {replacement.name} itself, not a tensor of its own")
 
     def _alike(self, a: Layout, b: Layout) -> bool:
