@@ -79,12 +79,12 @@ def effect_of(op: Any, args: tuple[Any, ...], *, has_meaning: bool) -> Effect:
     if op in MEANINGS and not MEANINGS[op].given:
         aliases = any(result.alias_info for result in schema_of(op).returns) or "unsafe" in name
         return Effect.VIEW if aliases or name in SEE_STORAGE else Effect.PURE
-    is_pointwise = name.startswith("aten::") and torch.Tag.pointwise in op.tags and not _is_composite(op)
+    is_pointwise = name.startswith("aten::") and torch.Tag.pointwise in op.tags and not is_composite(op)
     is_plain = torch.Tag.nondeterministic_seeded not in op.tags and not any(r.alias_info for r in schema_of(op).returns)
     return Effect.PURE if is_pointwise and is_plain else Effect.UNKNOWN
 
 
-def _is_composite(op: OpOverload) -> bool:
+def is_composite(op: OpOverload) -> bool:
     """Such an op may return its operand, whatever its schema says."""
     return op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
 
