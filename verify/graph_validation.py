@@ -17,7 +17,7 @@ from fxproof.verify.arith.terms import Bool, Term, le, symbol
 from fxproof.verify.branches import Prover, narrowing
 from fxproof.verify.equivalence import prove_equivalent
 from fxproof.verify.held import align, state_of
-from fxproof.verify.large_graphs import search_by_regions
+from fxproof.verify.large_graphs import RegionSearch
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, form_of_graph, value_of, with_unknown_offsets
 from fxproof.verify.replay.observation import describe_error
@@ -197,14 +197,18 @@ class _Question:
             search.close(f"{unrunnable[0].name} exists only inside Inductor" if unrunnable else "no run was asked for")
         if pair and (verdict := pair.gradient_verdict(search)) is not None:
             return verdict
+        large = None if self.small else RegionSearch(search, self.before, self.after, self.effort)
+        if large.quick() if large else search.quick(trials=4):
+            return large.conclude(None) if large else conclude(search, None)
         proof = pair.prove(search, self.prover) if pair else self._prove_directly()
         if proof.proved and not (recheck or candidates or search.best):
             return conclude(search, proof)
-        if self.small:
-            if not (search.quick() or search.replay((*candidates, *proof.candidates)) or proof.proved):
-                search.thorough(self.effort)
-            return conclude(search, proof)
-        return search_by_regions(search, self.before, self.after, proof, candidates, self.effort)
+        if large:
+            large.after_proof(proof, candidates)
+            return large.conclude(proof)
+        if not (search.replay((*candidates, *proof.candidates, Candidate({}))) or proof.proved):
+            search.thorough(self.effort)
+        return conclude(search, proof)
 
     def _meets_assertions(self, form: Form, args: Sequence[Any]) -> bool:
         """The ShapeEnv may know of assertions on data-dependent sizes for which the graph has no node."""

@@ -6,7 +6,7 @@ the values that a region needs may never reach it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -22,57 +22,73 @@ from fxproof.verify.replay.shrinking import Shrinker
 from fxproof.verify.replay.sides import Sides
 from fxproof.verify.settling import RewriteVerdict, conclude
 from fxproof.verify.shape_env import Untranslatable
-from fxproof.verify.verdict import Candidate, Status, Verdict
+from fxproof.verify.verdict import Candidate, Verdict
 
 MAX_REGIONS = 4
 
 
-def search_by_regions(
-    whole: Search,
-    before: fx.GraphModule,
-    after: fx.GraphModule,
-    proof: Verdict,
-    candidates: Sequence[Candidate],
-    effort: float,
-) -> RewriteVerdict:
-    cuts = () if proof.proved or whole.closed else islice(regions(before, after, proof.nodes), MAX_REGIONS)
-    local = [found for old, new in cuts if (found := _search_region(old, new, whole, effort))]
-    gross = [(form, finding) for form, finding in local if not finding.only_rounding]
-    whole.gross &= bool(gross) or not local
-    whole.by_size = bool(local)
-    least = whole.sizes.repaired({}) or whole.sizes.hints
-    plans = chain(
-        (plan for form, finding in gross or local for plan in _carried_over(form, finding, whole)),
-        [Plan(least, "weights")],
-        (Plan(whole.sizes.repaired(c.symbols), "weights", c.elements) for c in (*candidates, *proof.candidates)),
-        (Plan(whole.sizes.small(), recipe) for recipe in ("weights", "ordinary", "sparse", "ties") if local),
-    )
-    whole.run(plans, 20 * effort * STAGE_WORK)
-    rounding_only = None
-    if local and whole.best and whole.best.difference.kind in ("value", "mutation"):
-        # The layers after a region amplify or dilute its error, so the region says what kind of error it is.
-        by_finite_values = any(not _odd_values(finding) for _, finding in gross)
-        rounding_only = not gross or (not by_finite_values and whole.best.difference.rounding)
-    how = gross[0][1].difference.kind if gross else "rounding" if local else ""
-    verdict = replace(conclude(whole, proof, rounding_only), local=how)
-    if verdict.status is Status.UNKNOWN and local:
-        return replace(verdict, reason=f"{verdict.reason}, though the changed nodes on their own differ in {how}")
-    return verdict
+class RegionSearch:
+    """`whole` is the search over the two whole graphs."""
 
+    def __init__(self, whole: Search, before: fx.GraphModule, after: fx.GraphModule, effort: float) -> None:
+        self.whole, self.before, self.after, self.effort = whole, before, after, effort
+        self.local: list[tuple[Form, Finding]] = []
 
-def _search_region(
-    old: fx.GraphModule, new: fx.GraphModule, whole: Search, effort: float
-) -> tuple[Form, Finding] | None:
-    try:
-        form = form_of_graph(old, whole.premises.hints)
-    except Untranslatable:
-        return None
-    # Only the whole graph can tell whether a region's strides and aliasing are seen.
-    sides = Sides(_copying(old), _copying(new), whole.sides.contract, state_of([old, new]), output_strides=False)
-    search = Search(sides, form, whole.premises, [old, new], gross=True, overlap=False)
-    if not search.quick():
-        search.thorough(effort / 4)
-    return (form, Shrinker(search, search.best).shrink(simplify=False)) if search.best else None
+    @property
+    def gross(self) -> list[tuple[Form, Finding]]:
+        return [(form, finding) for form, finding in self.local if not finding.only_rounding]
+
+    def quick(self) -> bool:
+        """Whether a few trials refute the rewrite. They cost far less than a proof that fails."""
+        self._search_regions((), persist=False)
+        return self.whole.best is not None
+
+    def after_proof(self, proof: Verdict, candidates: Sequence[Candidate]) -> None:
+        whole = self.whole
+        if not proof.proved and not self.local:
+            self._search_regions(proof.nodes, persist=True)
+        points = ((whole.sizes.repaired(c.symbols), c.elements) for c in (*candidates, *proof.candidates))
+        self._run(chain([Plan(whole.sizes.repaired({}), "weights")], (Plan(p, "weights", xs) for p, xs in points)))
+
+    def conclude(self, proof: Verdict | None) -> RewriteVerdict:
+        best, rounding_only = self.whole.best, None
+        if self.local and best and best.difference.kind in ("value", "mutation"):
+            # The layers after a region amplify or dilute its error, so the region says what kind of error it is.
+            by_finite_values = any(not _odd_values(finding) for _, finding in self.gross)
+            rounding_only = not self.gross or (not by_finite_values and best.difference.rounding)
+        verdict = conclude(self.whole, proof, rounding_only)
+        if verdict.proved or not self.local:
+            return verdict
+        how = self.gross[0][1].difference.kind if self.gross else "rounding"
+        though = f", though the changed nodes on their own differ in {how}" if not best else ""
+        return replace(verdict, reason=verdict.reason + though, local=how)
+
+    def _run(self, plans: Iterable[Plan]) -> None:
+        self.whole.run(plans, 20 * self.effort * STAGE_WORK)
+
+    def _search_regions(self, suspects: Sequence[str], persist: bool) -> None:
+        whole = self.whole
+        cuts = () if whole.closed else islice(regions(self.before, self.after, suspects), MAX_REGIONS)
+        self.local = [found for old, new in cuts if (found := self._search_region(old, new, persist))]
+        if self.local:
+            whole.gross, whole.by_size = whole.gross and bool(self.gross), True
+            carried = (plan for form, found in self.gross or self.local for plan in _carried_over(form, found, whole))
+            recipes = ((100, "weights"), (100, "ordinary"), (10, "sparse"), (10, "ties"))
+            others = (Plan(whole.sizes.of_volume(volume), recipe) for volume, recipe in recipes)
+            self._run(chain(carried, others))
+
+    def _search_region(self, old: fx.GraphModule, new: fx.GraphModule, persist: bool) -> tuple[Form, Finding] | None:
+        premises, contract = self.whole.premises, self.whole.sides.contract
+        try:
+            form = form_of_graph(old, premises.hints)
+        except Untranslatable:
+            return None
+        # Only the whole graph can tell whether a region's strides and aliasing are seen.
+        sides = Sides(_copying(old), _copying(new), contract, state_of([old, new]), output_strides=False)
+        search = Search(sides, form, premises, [old, new], gross=True, overlap=False)
+        if not search.quick(trials=4) and (persist or search.best):
+            search.thorough(self.effort / 4)
+        return (form, Shrinker(search, search.best).shrink(simplify=False)) if search.best else None
 
 
 def _copying(gm: fx.GraphModule) -> Callable[..., Any]:

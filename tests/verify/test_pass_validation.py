@@ -10,7 +10,7 @@ from torch import fx
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
-from fxproof.verify import Cause, Part, validate_pass
+from fxproof.verify import Cause, Part, Status, Verdict, graph_validation, validate_pass
 from fxproof.verify.pass_validation import snapshot, validate_graphs
 from fxproof.verify.shape_env import shape_env_of
 
@@ -202,11 +202,13 @@ class TestWholeModels:
 
         assert validate_graphs(gm, self.edited(gm, aten.div.Tensor, by_reciprocal), gross=True).rounding_only
 
-    def test_a_difference_that_no_input_reaches_refutes_nothing(self, gm):
+    def test_a_difference_that_no_input_reaches_refutes_nothing(self, gm, monkeypatch):
         def of_absolute(node):  # what softmax gives is never negative
             with node.graph.inserting_before(node):
                 node.args = (node.graph.call_function(aten.abs.default, node.args),)
 
+        undecided = Verdict(Status.UNKNOWN, "not tried", cause=Cause.BUDGET)
+        monkeypatch.setattr(graph_validation, "prove_equivalent", lambda *args, **options: undecided)
         verdict = validate_graphs(gm, self.edited(gm, aten.tanh.default, of_absolute))
         assert verdict.status == "unknown" and "on their own differ" in verdict.reason
 

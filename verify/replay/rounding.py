@@ -16,6 +16,7 @@ from fxproof.verify.replay._torch import OpOverload, ReplayMode, name_of, schema
 _VECTOR = 256  # a multiple of every kernel's step, so that no element falls in a scalar tail
 _SAME_EVERYWHERE = re.compile(r"neg|clone|where|masked_fill|copysign|eq|ne|[lg][te]|logical_.*|bitwise_.*")
 _FOLDS = re.compile(r"sum|nansum|mean|prod|amax|amin")
+_SOFTMAX = re.compile(r"_(log_|safe_)?softmax")
 _PRODUCTS = re.compile(r"b?mm|mv|v?dot")
 _OTHER_KERNELS = re.compile(
     r"(add|badd|addb)mm|addmv|var.*|std.*|logsumexp|trace|max|min|aminmax"
@@ -82,6 +83,10 @@ class Positionless(ReplayMode):
         dtype = {"dtype": bound["dtype"]} if bound.get("dtype") else {}
         return getattr(torch, name_of(func))(rows.sort().values if self.sort else rows, -1, **dtype)
 
+    def softmax(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
+        x, dim, *rest = args
+        return func(x.movedim(dim, -1).contiguous(), -1, *rest, **kwargs).movedim(-1, dim)
+
     def product(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
         a, b = args[:2]
         if not _is_float(a) or not a.numel():
@@ -128,7 +133,11 @@ def positionless_kernel(func: Any) -> Callable[[Positionless, OpOverload, Any, A
         return None
     if torch.Tag.pointwise in func.tags or (func.namespace == "prims" and hasattr(torch.special, name)):
         return None if _SAME_EVERYWHERE.fullmatch(name) else Positionless.pointwise
-    for pattern, kernel in ((_FOLDS, Positionless.fold), (_PRODUCTS, Positionless.product)):
+    for pattern, kernel in (
+        (_FOLDS, Positionless.fold),
+        (_SOFTMAX, Positionless.softmax),
+        (_PRODUCTS, Positionless.product),
+    ):
         if pattern.fullmatch(name):
             return kernel
     return Positionless.widened if _OTHER_KERNELS.fullmatch(name) else None

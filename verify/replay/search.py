@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -28,6 +28,7 @@ from fxproof.verify.verdict import Candidate
 STAGE_WORK = 12_000_000  # for each stage of a search, in elements computed; each op also costs 2,000
 MAX_INPUTS = 2**26  # elements, in all the inputs of a trial
 _BLIND = 2**21  # the same, where nothing suggests that the size matters
+_QUICK = 2**18  # the same, before a proof is tried
 _COUNTS_IN_FLOATS = ("arange", "iota", "linspace")
 
 
@@ -171,23 +172,30 @@ class Search:
         sizes = [n for n in sizes if n > 1] or [2]
         return min(sizes) if least else self.sizes.rng.choice(sizes)
 
-    def quick(self) -> bool:
+    def quick(self, trials: int = 24) -> bool:
         """A few trials that catch most wrong rewrites, for less than a proof costs."""
-        return self.run(self._first_plans(), STAGE_WORK / 10)
+        plans = (replace(plan, limit=_QUICK) for plan in islice(self._first_plans(), trials))
+        return self.run(plans, STAGE_WORK / 10)
 
     def _first_plans(self) -> Iterator[Plan]:
         sizes = self.sizes
-        yield Plan(sizes.small() or sizes.hints, "ordinary")
-        small = sizes.small() or sizes.hints
-        for k, t in islice(self.form.tensors.items(), 4):
-            if t.dtype.is_floating_point:
-                yield Plan(small, "ordinary", [(self.form.varying.index(k), (0,) * len(t.sizes), math.nan)])
+        yield Plan(sizes.of_volume(200) or sizes.hints, "ordinary")
         yield Plan(medium := sizes.of_volume(1500) or sizes.hints, "pool")
+        yield from islice(self._one_odd_element(), 2)
+        yield Plan(small := sizes.small() or sizes.hints, "ordinary")
         yield Plan(medium, "bits")
         yield Plan(small, "core")
         if self.overlap and len(self.form.tensors) > 1:
             yield Plan(sizes.repaired(dict.fromkeys(sizes.free, 3)), "ordinary", shared=True)
-        yield from self._mixed(12)
+        yield from self._mixed(16)
+
+    def _one_odd_element(self) -> Iterator[Plan]:
+        """A NaN in every input would hide that one of them loses it."""
+        point = self.sizes.repaired({}) or self.sizes.hints
+        floats = [(k, t) for k, t in self.form.tensors.items() if t.dtype.is_floating_point][:6]
+        for value in (math.nan, math.inf, -math.inf, -0.0, 0.0):
+            for k, t in floats:
+                yield Plan(point, "ordinary", [(self.form.varying.index(k), (0,) * len(t.sizes), value)], limit=_BLIND)
 
     def replay(self, candidates: Sequence[Candidate]) -> bool:
         """The solver's models as they are, then the same sizes and the same values in other company."""
@@ -209,7 +217,7 @@ class Search:
         """Below an effort of 1, no trial is large."""
         stages = [self._mixed(60), self._stretched(0, 5000), self._mixed(round(340 * effort))]
         stages += [self._large(), self._stretched(5000), self._huge()] if effort >= 1 else []
-        return any(self.run(plans, effort * STAGE_WORK) for plans in stages)
+        return self.run(self._one_odd_element()) or any(self.run(plans, effort * STAGE_WORK) for plans in stages)
 
     def _mixed(self, count: int) -> Iterator[Plan]:
         sizes, rng = self.sizes, self.sizes.rng
