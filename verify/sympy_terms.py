@@ -113,7 +113,7 @@ class Reader:
         if not in_floats:
             return rounding(x, d)
         exact = and_(le(absolute(x), EXACT_IN_A_DOUBLE - 1), le(absolute(d), EXACT_IN_A_DOUBLE))
-        return ite(exact, rounding(x, d), apply(f"{type(expr).__name__} {sympy.srepr(inner)}", INT, x, d))
+        return ite(exact, rounding(x, d), apply(str(expr), INT, x, d))
 
 
 def _float_fraction(expr: Any) -> tuple[Any, Any]:

@@ -59,7 +59,7 @@ def decide(premises: Premises, claim: Bool, given: Sequence[Bool] = (), defined:
     if satisfiable is None:
         return Verdict(Status.UNKNOWN, "no values were found that meet the premises", cause=Cause.BUDGET)
     answer = premises.entails(and_(defined, claim), given)
-    assumed = tuple(map(show, premises.touching(claim, defined, *given)))
+    assumed = tuple(map(show, answer.obligation.used))
     unknown = Verdict(Status.UNKNOWN, "", assumed, obligation=answer.obligation)
     if answer.proved:
         scope = "that the premises allow" if assumed else "of its symbols"
@@ -77,7 +77,7 @@ def decide(premises: Premises, claim: Bool, given: Sequence[Bool] = (), defined:
     if answer.exhausted:
         reason = "neither a proof nor a counterexample was found within the budget"
         return replace(unknown, reason=reason, cause=Cause.BUDGET)
-    if vague := sorted({x.name.split()[0] for x in subterms(claim) if x.op == "apply"}):
-        reason = f"{' and '.join(vague)} may get operands for which torch gives no single integer meaning"
+    if vague := sorted({x.name for x in subterms(claim) if x.op == "apply"}):
+        reason = f"the claim depends on {' and '.join(vague)}, whose value is not known for all these operands"
         return replace(unknown, reason=reason, cause=Cause.NO_MEANING)
     return replace(unknown, reason="Z3's counterexample could not be confirmed by evaluation", cause=Cause.NOT_REPLAYED)

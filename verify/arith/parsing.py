@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NoReturn
 
 from fxproof.verify.arith import terms
@@ -32,6 +33,7 @@ class Parsed:
     names: tuple[str, ...]  # also those that the term folded away
 
 
+@lru_cache(maxsize=1024)  # a model's guards come with every claim about it
 def parse(text: str) -> Parsed:
     if len(text) > MAX_LENGTH:
         raise ParseError(f"the text has {len(text)} characters, and the limit is {MAX_LENGTH}")

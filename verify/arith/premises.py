@@ -20,6 +20,11 @@ def _unknowns(*terms: Expr) -> tuple[str, ...]:
     return tuple(dict.fromkeys(x.name for x in subterms(*terms) if x.op in ("symbol", "apply")))
 
 
+@lru_cache(maxsize=256)
+def _witness_of(conditions: tuple[Bool, ...], hints: tuple[tuple[str, int], ...]) -> tuple[bool | None, dict[str, int]]:
+    return Query([conditions], (), False, dict(hints)).witness()
+
+
 class _Linked:
     """Conditions, grouped by chains of shared symbols."""
 
@@ -132,7 +137,8 @@ class Premises:
                     continue
             group = self.touching(condition) or (condition,)
             settled.update(group)
-            holds, values = Query([group], (), False, self._guesses).witness()
+            guesses = tuple((name, point[name]) for name in _unknowns(*group) if name in point)
+            holds, values = _witness_of(group, guesses)
             if holds is False:
                 return False, {}
             verdict, point = verdict and holds, point | values

@@ -197,14 +197,19 @@ class Sampler:
         for _ in range(4):
             before = point
             for name in [x.name for x in reversed(self.symbols)]:
-                for _ in range(70):
-                    value = point[name]
-                    nearer = [n for n in (0, 1, 2, 3, abs(value) // 2, abs(value) * 7 // 8) if n < abs(value)]
-                    options = [*nearer, -value, *(-n for n in nearer)] if value < 0 else nearer
-                    smaller = (point | {name: n} for n in dict.fromkeys(options))
-                    if (better := next(filter(self.holds, smaller), None)) is None:
-                        break
-                    point = better
+                point = self._shrunk(point, name)
             if point is before:
                 break
         return dict(sorted(point.items()))
+
+    def _shrunk(self, point: Point, name: str) -> Point:
+        value = point[name]
+        for simple in (0, 1, 2, 3, abs(value), -1, -2):
+            if (simple < 0, abs(simple)) < (value < 0, abs(value)) and self.holds(other := point | {name: simple}):
+                point = other
+                break
+        for power in reversed(range(abs(point[name]).bit_length() if abs(point[name]) > 3 else 0)):
+            step = 2**power if point[name] > 0 else -(2**power)
+            if abs(step) < abs(point[name]) and self.holds(other := point | {name: point[name] - step}):
+                point = other
+        return point
