@@ -10,6 +10,8 @@ from fxproof.passes.remarks import Audit
 
 
 class Observer(Protocol):
+    """It may also have `attempted(remark, rewriter)`, which is called for each skip and just before each rewrite."""
+
     def started(self, gm: GraphModule) -> None:
         """Called before the first rewrite."""
 

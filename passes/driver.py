@@ -1,0 +1,225 @@
+"""`optimize`: tries the rules on a graph until none gains anything, and applies what is proved."""
+
+from __future__ import annotations
+
+import heapq
+import signal
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node, map_arg
+
+from fxproof.passes.attempts import Attempt, Attempts, CanEmit, error_verdict, is_returned, nearness, remark_on
+from fxproof.passes.observers import observers
+from fxproof.passes.registry import Rule, split_by_switch
+from fxproof.passes.remarks import Audit, Outcome, Remark
+from fxproof.verify import Cause, Contract, Status, Verdict
+from fxproof.verify.rewriting import Rewriter
+from fxproof.verify.snapshots import attribute, in_order
+
+# One graph's budget. The counts give the same result on any machine; the clock is a backstop.
+VISITS_PER_NODE = 50
+MOST_EXHAUSTED_PROOFS = 20
+SECONDS, SECONDS_PER_NODE = 60.0, 0.01  # of this thread's CPU time
+
+_FEW_USERS = 4
+
+
+def optimize(
+    gm: GraphModule | ExportedProgram,
+    passes: Iterable[str] | None = None,
+    contract: Contract | str = Contract.VALUE,
+    *,
+    final_outputs: bool = True,
+    subgraphs: bool = True,
+    can_emit: CanEmit | None = None,
+) -> Audit:
+    """Rewrites an ATen graph in place with these passes, or with all of them, and says what it did.
+
+    Without `final_outputs` the results feed more computation, which sees the sign of a zero. Without `subgraphs`, the
+    bodies of `cond` and of loops are left alone. `can_emit(op, is_kernel)` lets a back end refuse a new call.
+    """
+    module = gm.graph_module if isinstance(gm, ExportedProgram) else gm
+    if not isinstance(module, GraphModule):
+        raise TypeError(f"optimize takes a GraphModule or an ExportedProgram, not a {type(gm).__name__}")
+    audit, (rules, shut_down) = Audit(Contract(contract)), split_by_switch(passes)
+    exported = module is not gm or hasattr(module, "range_constraints") or "inline_constraints" in module.meta
+    watching = list(observers)
+    _sort(module)
+    for observer in watching:
+        observer.started(module)
+    for graph in [*(_bodies(module) if subgraphs else ()), module] if rules or watching else ():
+        is_root = graph is module
+        run = _Run(graph, audit, [observer for observer in watching if hasattr(observer, "attempted")])
+        run.go(rules, shut_down, can_emit, exported=exported, final_outputs=final_outputs and is_root, asserted=is_root)
+    for observer in watching:
+        observer.finished(module, audit)
+    return audit
+
+
+def _bodies(gm: GraphModule) -> list[GraphModule]:
+    """The graphs that its nodes hand to `cond` and its like, innermost first."""
+    found = [gm]
+    for outer in found:  # grows as it goes
+        held = [attribute(outer, node) for node in outer.graph.find_nodes(op="get_attr")]
+        found += [x for x in dict.fromkeys(x for x in held if isinstance(x, GraphModule)) if x not in found]
+    for body in found[1:]:
+        _sort(body)
+    return found[:0:-1]
+
+
+def _sort(gm: GraphModule) -> None:
+    seen: set[Node] = set()
+    for node in gm.graph.nodes:
+        if not seen.issuperset(node.all_input_nodes):
+            *nodes, last = in_order(gm.graph)
+            for x in nodes:
+                last.prepend(x)
+            gm.recompile()
+            return
+        seen.add(node)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds a Ctrl-C back until the graph is whole again."""
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    caught: list[Any] = []
+    handler: Any = signal.signal(signal.SIGINT, lambda *args: caught.append(args))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])
+
+
+class _Run:
+    """The work on one graph."""
+
+    def __init__(self, gm: GraphModule, audit: Audit, watching: Sequence[Any]) -> None:
+        self.gm, self.audit, self.watching = gm, audit, watching
+        self.skips: dict[Node, list[Remark]] = {}  # from each node's last visit
+        self.errors: dict[tuple[str, Node], Remark] = {}
+        self.exhausted: set[int] = set()
+        self.visits_left = VISITS_PER_NODE * len(gm.graph.nodes)
+        self.deadline = time.thread_time() + SECONDS + SECONDS_PER_NODE * len(gm.graph.nodes)
+        self.gone: set[Node] = set()
+
+    def go(
+        self,
+        rules: Sequence[Rule],
+        shut_down: Sequence[Rule],
+        can_emit: CanEmit | None,
+        *,
+        exported: bool,
+        **setting: bool,
+    ) -> None:
+        stack = ExitStack()
+        try:
+            self.rewriter = stack.enter_context(Rewriter(self.gm, self.audit.contract, **setting))
+            self.attempts = stack.enter_context(Attempts(self.rewriter, exported=exported, can_emit=can_emit))
+            self._sweep([rule for rule in rules if not rule.last], rules_after=())
+            self._sweep([rule for rule in rules if rule.last], rules_after=rules)
+            self._sweep(shut_down, rules_after=(), is_shut_down=True)
+        except _OutOfBudget as stop:
+            self._give_up(stop.node, Verdict(Status.UNKNOWN, str(stop), cause=Cause.BUDGET))
+        except Exception as error:
+            self._give_up(None, error_verdict(error))
+        finally:
+            with _uninterrupted():
+                self._finish(stack)
+
+    def _finish(self, stack: ExitStack) -> None:
+        try:
+            stack.close()
+        except Exception as error:
+            self._give_up(None, error_verdict(error))
+        if self.gone:
+            self.gm.recompile()
+        self.audit.skipped += [remark for node in self.gm.graph.nodes for remark in self.skips.get(node, ())]
+        self.audit.skipped += self.errors.values()
+
+    def _give_up(self, node: Node | None, verdict: Verdict) -> None:
+        node = node or self.gm.graph.output_node()
+        remark = remark_on(Attempt(Rule("optimize", (), optimize), node, None), verdict)
+        self.errors[verdict.reason, node] = remark
+
+    def _sweep(self, rules: Sequence[Rule], rules_after: Sequence[Rule], *, is_shut_down: bool = False) -> None:
+        """Tries the rules at every node, earliest first, and again where a rewrite has changed the surroundings."""
+        first = cache(lambda op: [rule for rule in rules if rule.matches(op)])
+        again = cache(lambda op: [rule for rule in rules_after or rules if rule.matches(op)])
+        ahead = [node for node in reversed(self.gm.graph.nodes) if node.op == "call_function" and first(node.target)]
+        waiting: list[Node] = []  # a heap
+        queued: set[Node] = set() if rules_after else set(ahead)
+        while waiting or ahead:
+            is_again = bool(waiting) and (not ahead or waiting[0] < ahead[-1])
+            node = heapq.heappop(waiting) if is_again else ahead.pop()
+            queued.discard(node)
+            if node in self.gone:
+                continue
+            for x in self._visit(node, (again if is_again else first)(node.target), is_shut_down):
+                if x not in queued and x.op == "call_function":
+                    queued.add(x)
+                    heapq.heappush(waiting, x)
+
+    def _visit(self, node: Node, rules: Sequence[Rule], is_shut_down: bool) -> list[Node]:
+        """Applies the first rule that is fit, and returns the nodes to look at again."""
+        self.visits_left -= 1
+        if self.visits_left < 0 or len(self.exhausted) >= MOST_EXHAUSTED_PROOFS or time.thread_time() > self.deadline:
+            raise _OutOfBudget(node)
+        skips: dict[str, Remark] = {}
+        for rule in rules:
+            if (remark := self.attempts.best(rule, node, is_shut_down=is_shut_down)) is None:
+                continue
+            if is_shut_down and remark.ruling is not Outcome.SWITCHED_OFF:
+                continue
+            for observer in self.watching:
+                observer.attempted(remark, self.rewriter)
+            if remark.ruling is Outcome.APPLIED:
+                return self._apply(remark)
+            if remark.verdict.cause is Cause.BUDGET and remark.verdict.obligation:
+                self.exhausted.add(id(remark.verdict))  # a repeat is remembered, and costs nothing
+            if remark.ruling is Outcome.ERROR:
+                self.errors[rule.name, node] = remark
+            elif rule.name not in skips or nearness(remark) < nearness(skips[rule.name]):
+                skips[rule.name] = remark
+        if skips or node in self.skips:
+            kept = [x for x in self.skips.get(node, ()) if x.attempt.rule not in rules and x.pass_name not in skips]
+            self.skips[node] = [*kept, *skips.values()]
+        return []
+
+    def _apply(self, remark: Remark) -> list[Node]:
+        plan = remark.attempt.plan
+        operands = dict.fromkeys(x for node in plan.removed for x in node.all_input_nodes)
+        output = self.gm.graph.output_node() if self.attempts.context.exported else None
+        returned = _leaves(output) if any(map(is_returned, plan.replacements)) else []
+        with _uninterrupted():
+            touched = self.rewriter.apply(plan)
+            self.gone.update(plan.removed)
+            self.audit.applied.append(remark)
+            for old, new in zip(returned, _leaves(output)):
+                new.name = old.name  # by which the program's signature knows it
+        # An operand that has lost a user may now be folded into those that are left.
+        freed = [y for x in operands if x not in self.gone and len(x.users) <= _FEW_USERS for y in (x, *x.users)]
+        nearby = [y for x in touched if len(x.users) <= _FEW_USERS for y in x.users]
+        return [*touched, *nearby, *freed, *[remark.attempt.node] * (remark.attempt.node not in self.gone)]
+
+
+def _leaves(output: Node | None) -> list[Node]:
+    found: list[Node] = []
+    map_arg(output.args if output else (), found.append)  # type: ignore[arg-type]
+    return found
+
+
+class _OutOfBudget(Exception):
+    def __init__(self, node: Node) -> None:
+        super().__init__(f"the graph's budget ran out at {node.name}, and the rest of it is left unfolded")
+        self.node = node

@@ -1,0 +1,95 @@
+"""Calls that may do nothing."""
+
+from torch.fx import Node
+
+from fxproof.passes.matching import (
+    CASTS,
+    Proposal,
+    aten,
+    cast,
+    current,
+    dtype,
+    expand,
+    like,
+    operand,
+    prims,
+    reshape,
+    sizes,
+    traced_sizes,
+    traced_strides,
+)
+from fxproof.passes.registry import rule
+
+
+@rule(prims.convert_element_type.default, also=["fold_to_copy"])
+def fold_cast(x: Node) -> Proposal:
+    """A cast that changes nothing is its input."""
+    return x
+
+
+@rule(aten._to_copy.default, also=["fold_cast"])
+def fold_to_copy(x: Node) -> Proposal:
+    """A copy that changes nothing is its input."""
+    return x
+
+
+@rule(aten.copy.default, name="fold_to_copy")
+def overwritten(_: Node, source: Node, *, node: Node) -> Proposal:
+    """A tensor with every element overwritten is what overwrote it."""
+    return like(source, node)
+
+
+@rule(*CASTS)
+def fold_cast_chains(x: Node, *, node: Node) -> Proposal:
+    """A cast through a type that loses nothing is one cast, or none."""
+    return (source := operand(x, CASTS)) and cast(source, dtype(node))
+
+
+@rule(aten.clone.default)
+def fold_clone(x: Node, *, node: Node) -> Proposal:
+    """A clone is its input."""
+    return x if traced_strides(x) == traced_strides(node) else None
+
+
+@rule(aten.clone.default)
+def fold_layout_copies(x: Node, *, node: Node) -> Proposal:
+    """So is a clone with other strides."""
+    return x if traced_strides(x) != traced_strides(node) else None
+
+
+@rule(aten.detach.default, aten.alias.default, prims.view_of.default, aten.lift_fresh.default)
+def fold_detach(x: Node, *, node: Node) -> Proposal:
+    """An alias is its input. An exported program has yet to meet autograd, which does see a detach."""
+    return None if node.target is aten.detach.default and current.get().exported else x
+
+
+@rule(aten.expand.default)
+def fold_expand(x: Node) -> Proposal:
+    """An expand to the same shape is its input."""
+    return x
+
+
+@rule(aten.slice.Tensor, aten.slice_backward.default)
+def fold_slice(x: Node) -> Proposal:
+    """A slice that keeps every element is its input, and so is its gradient."""
+    return x
+
+
+@rule(aten.slice_scatter.default, name="fold_slice")
+def full_slice_scatter(_: Node, source: Node, *, node: Node) -> Proposal:
+    """A scatter into every element is its source."""
+    return cast(source, dtype(node))
+
+
+@rule(aten.sum, aten.mean, aten.prod, aten.amax, aten.amin, aten.any, aten.all, aten.max.default, aten.min.default)
+def fold_reduce(x: Node, *, node: Node) -> Proposal:
+    """A reduction over dims of size 1 is a view."""
+    if [n for n in traced_sizes(x) if n != 1] == [n for n in traced_sizes(node) if n != 1]:
+        return reshape(cast(x, dtype(node)), sizes(node))
+    return x
+
+
+@rule(aten.repeat.default)
+def repeat_to_expand_pass(x: Node, *, node: Node) -> Proposal:
+    """A repeat of dims of size 1 is an expand."""
+    return expand(x, sizes(node))

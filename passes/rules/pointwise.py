@@ -1,0 +1,109 @@
+"""Views around pointwise ops."""
+
+from itertools import dropwhile
+from typing import Any
+
+from torch.fx import Node
+
+from fxproof.passes.matching import (
+    CASTS,
+    PERMUTES,
+    RESHAPES,
+    Expr,
+    Proposal,
+    Proposals,
+    aten,
+    expand,
+    is_pointwise,
+    is_tensor,
+    operand,
+    permute,
+    rank,
+    rebuilt,
+    reshape,
+    sizes,
+    swapped,
+    traced_sizes,
+)
+from fxproof.passes.registry import rule
+from fxproof.passes.rules.windows import order_of
+
+_LARGEST_REGION = 24
+_EXPAND = [aten.expand.default]
+
+
+def _is_elementwise(x: Node) -> bool:
+    return is_pointwise(x.target) or x.target in CASTS
+
+
+def _region(last: Node) -> list[Node]:
+    """The pointwise nodes of one shape that nothing but `last` depends on, in order."""
+    region, shape = {last: None}, traced_sizes(last)
+    waiting = list(last.all_input_nodes)
+    while waiting and len(region) < _LARGEST_REGION:
+        x = waiting.pop()
+        is_inside = x not in region and _is_elementwise(x) and all(user in region for user in x.users)
+        if is_inside and traced_sizes(x) == shape:
+            region[x] = None
+            waiting += x.all_input_nodes
+    return sorted(region)
+
+
+def _ahead_of_views(last: Node, views: Any, moved: Any) -> Expr | None:
+    """The region that ends in `last`, computed on operands that have each been `moved`."""
+    if not _is_elementwise(last) or len(last.users) > 1:
+        return None
+    region = _region(last)
+    inputs = [x for node in region for x in node.all_input_nodes if x not in region and is_tensor(x) and rank(x)]
+    done: dict[Node, Any] = {x: moved(x) for x in dict.fromkeys(inputs)}
+    if not any(operand(x, views) for x in inputs) or None in done.values():
+        return None
+    for node in region:
+        done[node] = rebuilt(node, lambda x: done.get(x, x))
+    return done[last]  # type: ignore[no-any-return]
+
+
+@rule(*RESHAPES, name="fold_sink_view", also=["fold_index_maps"])
+def reshaped_around(x: Node, *, node: Node) -> Proposal:
+    """reshape(f(reshape(a))) is reshape(f(a)), or f(a)."""
+    if not _is_elementwise(x):
+        return None
+    old, new = traced_sizes(x), traced_sizes(node)
+
+    def moved(y: Node) -> Expr | None:
+        shape, source = traced_sizes(y), operand(y, RESHAPES)
+        if shape == old:
+            return reshape(source, sizes(node)) if source else None
+        kept = list(dropwhile(lambda n: n == 1, shape))[::-1]  # a bias, along dims that the reshape leaves alone
+        return y if len(shape) <= len(new) and new[::-1][: len(kept)] == old[::-1][: len(kept)] == kept else None
+
+    return _ahead_of_views(x, RESHAPES, moved)
+
+
+@rule(*PERMUTES, name="fold_index_maps", also=["fold_sink_view"])
+def permuted_around(x: Node, *, node: Node) -> Proposal:
+    """permute(f(permute(a))) is f(permute(a)), or f(a)."""
+
+    def moved(y: Node) -> Expr | None:
+        source = operand(y, PERMUTES) if rank(y) == rank(x) else None
+        return source and permute(source, [order_of(y)[d] for d in order_of(node)])
+
+    return _ahead_of_views(x, PERMUTES, moved)
+
+
+@rule(name="fold_sink_view")
+def expanded_operand(*, node: Node) -> Proposals:
+    """f(expand(x)) is expand(f(x)), which computes each element once."""
+    if _is_elementwise(node) or node.target is aten.embedding.default:
+        for x in node.all_input_nodes:
+            if (source := operand(x, _EXPAND)) and (x is node.args[1] if not _is_elementwise(node) else True):
+                yield expand(swapped(node, x, source), sizes(node))
+
+
+@rule(name="fold_index_maps")
+def broadcast_anyway(*, node: Node) -> Proposals:
+    """A pointwise op adds leading dims to its operands by itself."""
+    for x in node.all_input_nodes if is_pointwise(node.target) else ():
+        source = operand(x, RESHAPES)
+        if source and 0 < rank(source) < rank(x) and sizes(x) == (1,) * (rank(x) - rank(source)) + sizes(source):
+            yield swapped(node, x, source)

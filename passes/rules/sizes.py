@@ -1,0 +1,45 @@
+"""Arithmetic on sizes."""
+
+import operator
+
+import torch
+from torch.fx import Node
+
+from fxproof.passes.matching import Proposal, Proposals, aten, current, number, rewriter
+from fxproof.passes.registry import rule
+from fxproof.passes.rules.sharing import merged
+from fxproof.verify.arith.simplifier import cheapest
+from fxproof.verify.arith.terms import Int, Term
+
+_ARITHMETIC = (
+    *(operator.add, operator.sub, operator.mul, operator.neg, operator.floordiv, operator.mod, operator.pow),
+    *(torch.sym_max, torch.sym_min, torch.sym_sum, aten.sym_size.int, aten.sym_numel.default),
+)
+
+
+def simplest(size: Int) -> Int:
+    """The search's proposal. A product of symbols, which most sizes are, is left as it is."""
+    if not isinstance(size, Term) or not size.args or (size.op == "mul" and size.size <= len(size.args) + 1):
+        return size
+    known = current.get().notes.setdefault(simplest, {})
+    if size not in known:
+        known[size] = cheapest(size, rewriter().model.scope.premises)
+    return known[size]  # type: ignore[no-any-return]
+
+
+def _value(node: Node) -> Int:
+    return simplest(number(node))
+
+
+@rule(*_ARITHMETIC)
+def simplify_sizes(*, node: Node) -> Proposals:
+    """A size is its simplest form."""
+    yield next((x for x in node.all_input_nodes if rewriter().value(x) == _value(node)), None)
+    if _value(node) != number(node) or isinstance(_value(node), int):
+        yield _value(node)
+
+
+@rule(*_ARITHMETIC, name="cse")
+def equal_sizes(*, node: Node) -> Proposal:
+    """Sizes with the same simplest form are one."""
+    return merged(node, _value)
