@@ -49,7 +49,7 @@ def _outside_tracing() -> Iterator[None]:
 
 def _enforced(env: ShapeEnv) -> list[Any]:
     assertions = (assertion for group in env.deferred_runtime_asserts.values() for assertion in group)
-    return [entry.expr for entry in (*env.guards, *assertions)]
+    return [guard.expr for guard in env.guards] + [assertion.expr for assertion in assertions]
 
 
 class Fork:

@@ -69,7 +69,8 @@ def premises_of(gm: fx.GraphModule, data_dependent: bool = True) -> Premises:
     if len(env.var_to_range) > len(env.backed_var_to_val):
         sources += [node for node in gm.graph.nodes if node.meta.get("unbacked_bindings")]
     tensors = [x for node in sources for x in _leaves(node) if isinstance(x, torch.Tensor) and not x.is_nested]
-    sizes = {getattr(n.node, "expr", None): None for x in tensors for n in x.shape if isinstance(n, torch.SymInt)}
+    shapes: list[Any] = [n for x in tensors for n in x.shape]
+    sizes = [getattr(n.node, "expr", None) for n in shapes if isinstance(n, torch.SymInt)]
     # An assertion inside a branch lands in the same ShapeEnv, but is checked only when that branch runs.
     branches = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
     data_dependent &= not any(gm.graph.find_nodes(op="call_function", target=op) for op in branches)

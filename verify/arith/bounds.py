@@ -117,6 +117,7 @@ class Bounds:
             fact = formula.args[0] if holds else -formula.args[0] - 1
             self.shared.note_upper_bound(fact)
             self.learn(fact, ())
+            self._learn_nonempty(fact)
         elif formula.op == "zero" and holds:
             self._equate(self._as_multiple(formula.args[0]))
         elif formula.op == "zero":
@@ -124,6 +125,22 @@ class Bounds:
             for p in (formula.args[0], -formula.args[0]):
                 if (proof := self.nonneg(p)) is not None:
                     self.learn(p - 1, proof)
+
+    def _learn_nonempty(self, fact: Poly) -> None:
+        """From `0 <= i < a*b`, with sizes that may be 0: `a*b` is positive, and so are `a` and `b`."""
+        indices = [Poly({m: 1}) for m, c in fact.items() if c == -1 and len(m) == 1]
+        index = next((i for i in indices if i in self.facts), None)
+        size = fact + 1 if index is None else fact + index + 1
+        if size.constant is not None or (index is not None and self.nonneg(size - 1) is not None):
+            return
+        proof = () if index is None else self.facts[index]
+        self.learn(size - 1, proof)
+        for atom in sorted(content([size]).atoms()):
+            factor, rest = variable(atom), split(size, (atom,))[0]
+            if rest.constant is None and (own := self.nonneg(factor)) is not None:
+                positive = proof + own + vanishing(factor, rest) + product(factor, -rest)
+                self.learn(factor - 1, positive)
+                self.learn(rest - 1, positive)
 
     def learn(self, fact: Poly, proof: Proof) -> None:
         fact, rewriting = self.rewrite(fact)

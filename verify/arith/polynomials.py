@@ -74,7 +74,7 @@ class Poly(dict[Monomial, int]):
 
 
 def constant(value: int) -> Poly:
-    return Poly({(): value} if value else ())
+    return Poly({(): value}) if value else Poly()
 
 
 def variable(atom: int) -> Poly:

@@ -81,12 +81,13 @@ class Evaluator:
             return None
 
 
-def conjuncts(*conditions: Bool) -> Iterator[Bool]:
+def conjuncts(*conditions: Any) -> Iterator[Bool]:
     for condition in conditions:
-        if isinstance(condition, Term) and condition.op == "and":
-            yield from condition.args
-        elif isinstance(condition, Term) and condition.op == "not" and (inner := condition.args[0]).op == "or":  # type: ignore[union-attr]
-            yield from conjuncts(*map(not_, inner.args))  # type: ignore[union-attr]
+        op = getattr(condition, "op", None)
+        if op == "and":
+            yield from conjuncts(*condition.args)
+        elif op == "not" and condition.args[0].op == "or":
+            yield from conjuncts(*map(not_, condition.args[0].args))
         elif condition is not True:
             yield condition
 

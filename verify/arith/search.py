@@ -19,7 +19,7 @@ STEPS = 30_000
 Trail: TypeAlias = tuple[tuple[Poly, Poly], ...]  # the divisions that are waiting for this one
 
 
-def easiest_first(conditions: Iterable[Bool], disjuncts: bool = False) -> list[Bool]:
+def easiest_first(conditions: Iterable[Any], disjuncts: bool = False) -> list[Bool]:
     """A reordering in which the conditions that help to simplify others come before them."""
 
     def difficulty(term: Bool) -> tuple[bool, bool, int]:
@@ -66,9 +66,25 @@ class Search(Bounds):
         (p,) = formula.args
         if self._use(self._all_nonneg(p) if formula.op == "nonneg" else self._all_nonneg(p, -p)):
             return True
+        if formula.op == "nonneg" and self._use(self._in_range(p)):
+            return True
         if self._use(self.nonneg(-p - 1)) or (formula.op == "zero" and self._use(self.nonneg(p - 1))):
             return False
+        if formula.op == "nonneg" and self._use(self._in_range(-p - 1)):
+            return False
         return False if self.nodes.negation(formula) in self.assumed else None
+
+    def _in_range(self, p: Poly) -> Proof | None:
+        """`x < size` because `x // size` is 0, which is easier to see when `x` is made of digits."""
+        quotients = {atom for atom in p.atoms() if self.nodes[atom].op == "floordiv"}
+        sizes = [m for m, c in p.items() if m and c > 0 and quotients.isdisjoint(m)]
+        if not quotients or not sizes:
+            return None
+        size = Poly({(m := max(sizes, key=len)): p[m]})
+        if (positive := self.nonneg(size - 1)) is None:
+            return None
+        k, proof = self._quotient(size - p - 1, size, ())
+        return None if k else positive + proof
 
     def extreme(self, value: Poly, a: Poly, b: Poly, a_wins: Formula) -> Poly:
         """`value` is the lesser or the greater of `a` and `b`."""
@@ -129,20 +145,20 @@ class Search(Bounds):
                 return whole + k, proof
             for c in self._factors(x, d):  # x // (c*e) == (x//c) // e, which helps when x//c needs no new atom
                 e = divide(d, c)[0]
-                if e.constant != 1 and (proof := self._all_nonneg(c - 1, e - 1)) is not None:
+                if e.constant != 1 and (signs := self._all_nonneg(c - 1, e - 1)) is not None:
                     y, first = self._quotient(x, c, trail)
                     if y.atoms() <= x.atoms():
                         k, second = self._quotient(y, e, trail)
-                        return k, proof + first + second + product(c, y - k * e) + product(c, e - y + k * e - 1)
+                        return k, signs + first + second + product(c, y - k * e) + product(c, e - y + k * e - 1)
             if x.constant is None and all(c < 0 for m, c in x.items() if m):
                 k, proof = self._quotient(-x - 1, d, trail)  # x // d == -((-x - 1) // d) - 1
                 return -k - 1, proof
             for m, coefficient in sorted(x.items(), reverse=True):  # (y//a + r) // d == (y + r*a) // (a*d)
                 if len(m) == 1 and coefficient == 1 and self.nodes[m[0]].op == "floordiv":
                     y, a = self.nodes[m[0]].args
-                    if self.rewrite(y)[0] is y and (proof := self._all_nonneg(a - 1, a * d - 1)) is not None:
+                    if self.rewrite(y)[0] is y and (signs := self._all_nonneg(a - 1, a * d - 1)) is not None:
                         k, inner = self._quotient(y + (x - variable(m[0])) * a, a * d, trail)
-                        return k, proof + inner + cancel(a, x - k * d) + cancel(a, d - x + k * d - 1)
+                        return k, signs + inner + cancel(a, x - k * d) + cancel(a, d - x + k * d - 1)
         return self.nodes.value("floordiv", INT, (x, d)), ()
 
     def _factors(self, x: Poly, d: Poly) -> Iterator[Poly]:

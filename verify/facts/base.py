@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -144,7 +144,7 @@ class GraphFacts:
             Status.REFUTED: f"it is {'not always true' if verdict.assumed else 'false'} that {statement}",
             Status.UNKNOWN: f"whether {statement} is open: {verdict.reason}",
         }[verdict.status]
-        return Fact(**vars(verdict) | {"reason": reason, "value": value if verdict.proved else None})
+        return replace(Fact(**vars(verdict)), reason=reason, value=value if verdict.proved else None)
 
     def _surely(self, claim: Bool, given: Sequence[Bool] = ()) -> bool:
         """For choosing what to claim. The claim itself goes through `_decide`."""

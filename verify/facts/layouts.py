@@ -103,7 +103,7 @@ class LayoutFacts(GraphFacts):
             raise NotModelled(f"an operand of {reduction} is not a plain strided tensor with metadata")
         named, rank = dict(zip(signature(form.op), form.args, strict=True)).get("dim"), len(form.layouts[0].sizes)
         everything = named is None or (named == () and packet not in (aten.any, aten.all))
-        dims = tuple(d for d in range(rank) if everything or d in axes(named, rank))
+        dims = tuple(d for d in range(rank) if everything or d in axes(() if named is None else named, rank))
         statement = f"{reduction} reduces {'only ' * only}the last dim"
         return self._decide(dims == (rank - 1,) if only else rank - 1 in dims, statement, dims)
 

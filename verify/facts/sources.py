@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ class SourceFacts(GraphFacts):
         """For each symbol in a size or an integer, the node and dim that supply it; None if nothing does."""
         values = leaves([self._value(node) for node in self._model.gm.graph.nodes])
         sizes = [size for x in values for size in (x.layout.sizes if type(x) is Held else (x,)) if type(size) is Term]
-        derived = {node for node, (form, _) in self._model.calls.items() if form.meaning}
+        derived: set[Any] = {node for node, (form, _) in self._model.calls.items() if form.meaning}
         return {x.name: self._bindings.of(x, avoiding=derived | self._erased()) for x in symbols(*sizes)}
 
     def _erased(self) -> set[Any]:
@@ -54,7 +55,7 @@ class SourceFacts(GraphFacts):
         if not verdict:
             return verdict
         with before.graph.inserting_before(before):
-            return Fact(**vars(verdict) | {"value": self._built(source)})
+            return replace(verdict, value=self._built(source))
 
     def _supplied(self, size: Expr, before: fx.Node) -> tuple[Fact, Any]:
         self._value(before)
@@ -95,7 +96,7 @@ class SourceFacts(GraphFacts):
         first = min(stale, key=lambda entry: entry.verdict.status is not Status.REFUTED)
         reason = f"{first.node} has stored {first.stored}, but computes {first.inferred}"
         others = f"; {len(stale) - 1} more may be stale" if stale[1:] else ""
-        return Fact(**vars(first.verdict) | {"reason": reason + others, "value": tuple(stale)})
+        return replace(first.verdict, reason=reason + others, value=tuple(stale))
 
 
 def _agree(stored: Any, inferred: Any) -> Bool:
