@@ -5,7 +5,6 @@ import fxproof.verify.torch_support  # noqa: F401
 # isort: split
 import sys
 
-from torch import Tensor
 from torch._guards import TracingContext
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._ops import OpOverload
@@ -24,10 +23,6 @@ def inductor_lowers(op: OpOverload) -> bool:
     from torch._inductor.lowering import lowerings
 
     return op in lowerings
-
-
-def share_storage(a: Tensor, b: Tensor) -> bool:
-    return a.untyped_storage()._cdata == b.untyped_storage()._cdata
 
 
 def start_torch_npu() -> None:

@@ -1,0 +1,127 @@
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+import torch
+from compiling import REPEAT, gradient, watching
+from torch._dynamo.utils import counters
+
+from fxproof.passes import inductor
+from fxproof.passes.inductor import ProvedPasses
+
+pytestmark = pytest.mark.no_verify_rewrites  # that flag turns the caches off
+
+
+@pytest.fixture
+def cold_cache():
+    """Empty graph caches that keep the C++ already built."""
+    with torch.compiler.config.patch(cache_key_tag=uuid.uuid4().hex):
+        yield
+
+
+class FirstEight(torch.autograd.Function):
+    """Only the first eight elements get a gradient: all of them, when there are at most eight."""
+
+    @staticmethod
+    def forward(ctx, x):
+        return x + 1
+
+    @staticmethod
+    def backward(ctx, grad):
+        return torch.where(torch.arange(grad.shape[0]) < 8, grad, 0.0)
+
+
+def checking(limit):
+    def model(x, count):
+        n = count.item()
+        torch._check(n >= 2)
+        torch._check(n <= limit)
+        return FirstEight.apply(x.expand(n)).sum()
+
+    return model
+
+
+def gradients_under_two_limits():
+    for limit, count in ((8, 5), (100, 20)):
+        with watching() as seen, torch._dynamo.config.patch(capture_scalar_outputs=True):
+            model = torch.compile(checking(limit), backend="fxproof", fullgraph=True)
+            yield gradient(model, torch.ones(1), torch.tensor(count)).item(), seen
+
+
+def test_a_key_without_the_premises_gives_a_wrong_gradient(cold_cache, monkeypatch):
+    monkeypatch.setattr(inductor, "live_premises", list)
+    assert [grad for grad, _ in gradients_under_two_limits()] == [5, 20]
+
+
+def test_a_backward_folded_under_one_check_is_not_reused_under_a_wider_one(cold_cache):
+    (narrow, folded), (wide, _) = gradients_under_two_limits()
+    assert folded.applied
+    assert (narrow, wide) == (5, 8)
+
+
+WARM = """
+import torch
+from compiling import gradient, repeats, watching
+from torch._dynamo.utils import counters
+
+def step(rows):
+    with watching() as seen:
+        model = torch.compile(repeats, backend="fxproof", dynamic=True)
+        gradient(model, torch.ones(rows, 5))
+    return len(seen.graphs), counters["aot_autograd"]["autograd_cache_hit"], counters["inductor"]["fxgraph_cache_hit"]
+"""
+
+
+def test_a_new_process_hits_the_cache_at_another_size_and_calls_no_pass(cold_cache):
+    counters.clear()
+    exec(WARM, here := {})
+    assert here["step"](4) == (2, 0, 0)
+    env = {
+        **os.environ,
+        "PYTHONHASHSEED": "123",
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1] / "cases"), os.environ.get("PYTHONPATH", "")]),
+        "TORCH_COMPILE_CACHE_KEY_TAG": torch.compiler.config.cache_key_tag,
+    }
+    there = subprocess.run([sys.executable, "-c", WARM + "print(step(9))"], env=env, capture_output=True, text=True)
+    assert there.stdout.strip() == "(0, 1, 2)", there.stderr
+
+
+def test_the_key_follows_the_contract_the_passes_and_both_switches(monkeypatch):
+    assert ProvedPasses().uuid() == ProvedPasses().uuid()
+    keys = [ProvedPasses().uuid(), ProvedPasses(contract="fast").uuid(), ProvedPasses([REPEAT]).uuid()]
+    for switch, value in (("SHUT_DOWN_FX_PASS_LIST", REPEAT), ("NPU_INDUCTOR_DYNAMIC_FX_PASS", "off")):
+        monkeypatch.setenv(switch, value)
+        keys.append(ProvedPasses().uuid())
+    assert len(set(keys)) == len(keys)
+
+
+def key_when_compiling(fn, x):
+    def backend(gm, _):
+        keys.append(ProvedPasses().uuid())
+        return gm
+
+    keys = []
+    torch.compiler.reset()
+    torch.compile(fn, backend=backend, dynamic=True)(x)
+    return keys[0]
+
+
+@pytest.mark.parametrize(
+    "guard", [lambda a, b: a < 50, lambda a, b: a < b, lambda a, b: a % 2 == 0, lambda a, b: b == 2 * a]
+)
+def test_the_key_follows_the_guards_and_not_the_traced_sizes(guard):
+    def guarded(x):
+        return x + 1 if guard(*x.shape) else x
+
+    small, large = torch.ones(4, 8), torch.ones(6, 12)
+    assert key_when_compiling(guarded, small) == key_when_compiling(guarded, large)
+    assert key_when_compiling(guarded, small) != key_when_compiling(lambda x: x + 1, small)
+
+
+def test_a_key_that_cannot_be_made_keeps_the_graph_out_of_the_cache(monkeypatch, caplog):
+    monkeypatch.setattr(inductor, "live_premises", lambda: 1 / 0)
+    assert ProvedPasses().uuid() is None
+    assert "ZeroDivisionError" in caplog.text
