@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 # Loaded on first use, so that the plugin and the command start without torch.
-_HOMES = {"watched": "hooks.named", "guarded": "hooks.guard"}
+_HOMES = {"watched": "hooks.named", "guarded": "hooks.guard", "auditing": "audit.session"}
 
 __all__ = [*_HOMES]
 

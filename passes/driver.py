@@ -8,14 +8,14 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node, map_arg
 
 from fxproof.passes.attempts import Attempt, Attempts, CanEmit, error_verdict, is_returned, nearness, remark_on
-from fxproof.passes.observers import observers
+from fxproof.passes.observers import heed_environment, observers
 from fxproof.passes.registry import Rule, split_by_switch
 from fxproof.passes.remarks import Audit, Outcome, Remark
 from fxproof.verify import Cause, Contract, Status, Verdict
@@ -49,6 +49,7 @@ def optimize(
         raise TypeError(f"optimize takes a GraphModule or an ExportedProgram, not a {type(gm).__name__}")
     audit, (rules, shut_down) = Audit(Contract(contract)), split_by_switch(passes)
     exported = module is not gm or hasattr(module, "range_constraints") or "inline_constraints" in module.meta
+    heed_environment()
     watching = list(observers)
     _sort(module)
     for observer in watching:
@@ -123,6 +124,7 @@ class _Run:
         **setting: bool,
     ) -> None:
         stack = ExitStack()
+        self.adviser = cache(partial(_adviser, self.gm, self.audit.contract, can_emit, exported, setting))
         try:
             self.rewriter = stack.enter_context(Rewriter(self.gm, self.audit.contract, **setting))
             self.attempts = stack.enter_context(Attempts(self.rewriter, exported=exported, can_emit=can_emit))
@@ -144,7 +146,9 @@ class _Run:
             self._give_up(None, error_verdict(error))
         if self.gone:
             self.gm.recompile()
-        self.audit.skipped += [remark for node in self.gm.graph.nodes for remark in self.skips.get(node, ())]
+        for remark in (remark for node in self.gm.graph.nodes for remark in self.skips.get(node, ())):
+            remark.adviser = self.adviser
+            self.audit.skipped.append(remark)
         self.audit.skipped += self.errors.values()
 
     def _give_up(self, node: Node | None, verdict: Verdict) -> None:
@@ -211,6 +215,12 @@ class _Run:
         freed = [y for x in operands if x not in self.gone and len(x.users) <= _FEW_USERS for y in (x, *x.users)]
         nearby = [y for x in touched if len(x.users) <= _FEW_USERS for y in x.users]
         return [*touched, *nearby, *freed, *[remark.attempt.node] * (remark.attempt.node not in self.gone)]
+
+
+def _adviser(*setting: Any) -> Any:
+    from fxproof.passes.unlock import Adviser  # only when someone asks why
+
+    return Adviser(*setting)
 
 
 def _leaves(output: Node | None) -> list[Node]:

@@ -11,6 +11,7 @@ from torch.fx import Graph, GraphModule
 from fxproof.passes import _torch
 from fxproof.passes.cache_key import live_premises, source_digest
 from fxproof.passes.driver import optimize
+from fxproof.passes.observers import heed_environment
 from fxproof.passes.registry import fingerprint, selected
 from fxproof.verify import Contract
 from fxproof.verify.ops import custom
@@ -25,6 +26,7 @@ class Settings:
         self.passes = None if passes is None else (passes,) if isinstance(passes, str) else tuple(passes)
         self.contract = Contract(contract)
         selected(self.passes)
+        heed_environment()  # before the caches are looked in
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(passes={self.passes!r}, contract={self.contract.value!r})"

@@ -1,12 +1,18 @@
 """Lets the audit and the pytest plugin see every graph that the driver works on."""
 
+from __future__ import annotations
+
+import os
+import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
-
-from torch.fx import GraphModule
+from functools import cache
+from typing import TYPE_CHECKING, Protocol
 
 from fxproof.passes.remarks import Audit
+
+if TYPE_CHECKING:
+    from torch.fx import GraphModule
 
 
 class Observer(Protocol):
@@ -30,3 +36,10 @@ def observing(observer: Observer) -> Iterator[None]:
         yield
     finally:
         observers.remove(observer)
+
+
+@cache
+def heed_environment() -> None:
+    """Starts the record that `FXPROOF_AUDIT` asks for. The harness writes it, and is loaded only then."""
+    if file := os.environ.get("FXPROOF_AUDIT"):
+        pkgutil.resolve_name("fxproof.harness.audit.session:record_process")(file)

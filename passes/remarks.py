@@ -49,8 +49,8 @@ class Remark:
     op: Any = None  # the node's
     change: Change = field(default_factory=Change)  # empty when the proposal was dismissed before it was weighed
     ruling: Outcome | None = None  # the driver's; None when it was the proof that failed
-    unlock: str | None = None
     attempt: Any = field(default=None, repr=False, compare=False)  # an attempts.Attempt
+    adviser: Any = field(default=None, repr=False, compare=False)  # gives the graph's unlock.Adviser, for a skip
 
     @property
     def source(self) -> str | None:
@@ -58,6 +58,14 @@ class Remark:
         from fxproof.verify.snapshots import source_line  # which loads torch
 
         return source_line([self.attempt.node]) or None
+
+    @property
+    def unlock(self) -> str | None:
+        """A line to add to the user's code, or another contract, with which this skipped fold is proved.
+
+        It is worked out when first asked for, so ask before the graph is changed again.
+        """
+        return self.adviser and self.adviser().advice(self).line
 
     @cached_property
     def outcome(self) -> Outcome:

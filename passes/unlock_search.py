@@ -1,0 +1,128 @@
+"""Looks for the weakest simple condition on sizes under which a rewrite is proved, and for its smallest witness.
+
+Nothing here is trusted: it only chooses what to ask the verifier, and its answers are advice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, permutations
+
+from fxproof.verify import Cause, Verdict
+from fxproof.verify.arith.terms import INT, Bool, Term, eq, mul, not_, substitute, subterms, symbols
+from fxproof.verify.graphs.judge import GraphObligation
+from fxproof.verify.shape_env import MAX_SIZE
+
+MOST_SYMBOLS, MOST_DIVISORS, LONGEST = 6, 8, 7
+_PLAIN = ("symbol", "add", "mul", "floordiv", "mod", "le", "eq", "not")
+
+Holds = Callable[[Sequence[Bool]], bool]
+
+
+def farthest(holds: Callable[[int], bool], start: int, limit: int, guesses: Sequence[int] = ()) -> int:
+    """The number nearest to `limit` that still holds, given that `start` does and that there is one boundary."""
+    step = 1 if limit >= start else -1
+    good, bad = start, limit + step
+    probes = [k + d * step for k in guesses for d in (0, 1, -1)]
+    while abs(bad - good) > 1:
+        probes = [k for k in probes if min(good, bad) < k < max(good, bad)]
+        k = probes[0] if probes else (good + bad) // 2
+        good, bad = (k, bad) if holds(k) else (good, k)
+    return good
+
+
+def sizes_in(obligation: GraphObligation) -> list[Term]:
+    goal = obligation.asked[-1][0]
+    found = [x for x in symbols(goal.formula, *goal.given) if x.name in obligation.premises.hints]
+    return sorted(found, key=lambda x: x.name)
+
+
+def _constants(obligations: Sequence[GraphObligation]) -> list[int]:
+    goals = [obligation.asked[-1][0] for obligation in obligations]
+    terms = subterms(*(x for goal in goals for x in (goal.formula, *goal.given)))
+    return sorted({abs(x) for term in terms for x in term.args if type(x) is int} - {0, 1, MAX_SIZE})
+
+
+class Search:
+    """`holds` says whether the whole rewrite is proved under more premises. `allowed` is what the user can state."""
+
+    def __init__(self, obligations: Sequence[GraphObligation], holds: Holds, allowed: Callable[[Term], bool]) -> None:
+        self.premises, self.holds, self.allowed = obligations[0].premises, holds, allowed
+        self.symbols = list(dict.fromkeys(x for obligation in obligations for x in sizes_in(obligation)))
+        self.traced = {x: self.premises.hints[x.name] for x in self.symbols}
+        self.constants = _constants(obligations)
+        formulas = [obligation.asked[-1][0].formula for obligation in obligations]
+        sizes = [size for obligation in obligations for step in obligation.claim.steps for size in step.sizes]
+        self.stated = [x for x in subterms(*formulas, *sizes) if self._is_simple(x)]
+
+    def _is_simple(self, x: Term) -> bool:
+        return x.size <= LONGEST and all(y.op in _PLAIN for y in subterms(x)) and set(symbols(x)) <= set(self.traced)
+
+    def weakest(self) -> list[Term] | None:
+        """Conditions that the traced sizes meet and that are enough together: one, if one will do."""
+        needed: list[Term] = [eq(x, n) for x, n in self.traced.items()]  # type: ignore[misc]
+        if not 0 < len(needed) <= MOST_SYMBOLS or not self.holds(needed):
+            return None
+        for pin in list(needed):
+            if self.holds(others := [x for x in needed if x is not pin]):
+                needed = others
+        if not needed:
+            return None
+        if (single := self._best(self.symbols, [])) is not None:
+            return [single]
+        for k, pin in enumerate(needed):
+            weaker = self._best(symbols(pin), needed[:k] + needed[k + 1 :])
+            needed[k] = pin if weaker is None else weaker
+        return needed if all(map(self.allowed, needed)) else None
+
+    def _best(self, about: list[Term], given: list[Term]) -> Term | None:
+        best = None
+        for condition in self._enough(about, given):
+            if self.allowed(condition) and (best is None or self._is_weaker(condition, best)):
+                best = condition
+        return best
+
+    def _is_weaker(self, a: Term, b: Term) -> bool:
+        return self.premises.entails(a, [b]).proved and not self.premises.entails(b, [a]).proved
+
+    def _enough(self, about: list[Term], given: list[Term]) -> Iterator[Term]:
+        """Of two that neither implies the other, the first is preferred: it rules out fewer sizes in practice."""
+
+        def is_enough(condition: Bool) -> bool:
+            return substitute(condition, self.traced) is True and self.holds([*given, condition])
+
+        stated = [x for x in self.stated if set(symbols(x)) <= set(about)]
+        comparisons = [y for x in stated if x.op in ("le", "eq") for y in (x, not_(x))]
+        products = [mul(*about)] if len(about) > 1 else []
+        quantities: list[Term] = list(dict.fromkeys([*about, *(x for x in stated if x.sort == INT), *products]))  # type: ignore[list-item]
+        for x in quantities:
+            if type(n := substitute(x, self.traced)) is int:
+                if is_enough(x <= n):
+                    yield x <= farthest(lambda k, x=x: is_enough(x <= k), n, MAX_SIZE, self.constants)  # type: ignore[misc]
+                if is_enough(x >= n):
+                    yield x >= farthest(lambda k, x=x: is_enough(x >= k), n, min(n, 0), self.constants)  # type: ignore[misc]
+        yield from filter(is_enough, dict.fromkeys([*self._relations(about), *comparisons]))
+        yield from filter(is_enough, (eq(x, self.traced[x]) for x in about))  # type: ignore[misc]
+
+    def _relations(self, about: list[Term]) -> Iterator[Bool]:
+        for x in about:
+            yield from (eq(x % d, self.traced[x] % d) for d in dict.fromkeys([2, *self.constants[:MOST_DIVISORS]]))
+        for a, b in permutations(about, 2):
+            yield from (a <= b, a < b, eq(a % b, 0))
+        yield from (eq(a, b) for a, b in combinations(about, 2))
+
+
+def smallest_failure(obligation: GraphObligation) -> tuple[dict[str, int], Verdict] | None:
+    """The least sizes, one after another, at which Z3 finds the obligation false; and its verdict there."""
+
+    def fails(*conditions: Bool) -> bool:
+        is_possible = obligation.premises.extended(conditions).satisfiable()
+        return bool(is_possible) and obligation.retry(conditions).cause is Cause.NOT_REPLAYED
+
+    pins: list[Bool] = []
+    point = {}
+    guesses = [2, *_constants([obligation])]
+    for x in sizes_in(obligation)[:MOST_SYMBOLS]:
+        point[x.name] = farthest(lambda k, x=x: fails(*pins, x <= k), MAX_SIZE, 0, guesses)  # type: ignore[misc]
+        pins.append(eq(x, point[x.name]))
+    return (point, obligation.retry(pins)) if fails(*pins) else None
