@@ -13,7 +13,9 @@ from torch import fx
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.printing import show
+from fxproof.verify.arith.sampling import conjuncts
 from fxproof.verify.arith.terms import BOOL, INT, Bool, Term, and_, apply, or_
+from fxproof.verify.equivalence import conditions_to_run
 from fxproof.verify.held import align, spell_out_literals
 from fxproof.verify.replay.form import Form, value_of
 from fxproof.verify.shape_env import MAX_SIZE, Untranslatable, term_of
@@ -21,7 +23,7 @@ from fxproof.verify.snapshots import snapshot
 from fxproof.verify.tracing import Trace, Untraceable, trace
 from fxproof.verify.verdict import Candidate, Cause, Part, Status, Verdict
 
-MAX_BRANCHES = 8
+MAX_BRANCHES = 16
 
 Prover = Callable[[fx.GraphModule, fx.GraphModule, Premises], Verdict]
 
@@ -45,6 +47,11 @@ def narrowing(conditions: Iterable[Bool], known: Premises, labels: Mapping[str, 
     return tuple(shown)
 
 
+def equations_first(conditions: Iterable[Bool]) -> list[Bool]:
+    """An equation says its bounds too, so they need not be shown."""
+    return sorted(conditions, key=lambda condition: getattr(condition, "op", "") != "eq")
+
+
 def _unknown(reason: str, part: Part, cause: Cause = Cause.NOT_REPLAYED, **more: Any) -> Verdict:
     return Verdict(Status.UNKNOWN, reason, part=part, cause=cause, **more)
 
@@ -55,12 +62,14 @@ class Branches:
     given: Premises  # what holds of the arguments, whichever side takes them
     before: Trace
     after: Callable[..., Any]
+    retraced: Callable[..., Any] | None = None  # `before` itself, when its guards may not narrow the claim
 
     @cached_property
     def premises(self) -> Premises:
         sizes = [size for t in self.form.tensors.values() for size in t.sizes]
         sizes += [leaf for leaf in self.form.leaves if isinstance(leaf, Term) and leaf.sort == INT]
-        return self.given.extended([*map(_term, self.before.conditions), *(size <= MAX_SIZE for size in sizes)])
+        guards = () if self.retraced else self.before.conditions
+        return self.given.extended([*map(_term, guards), *(size <= MAX_SIZE for size in sizes)])
 
     @cached_property
     def assumed(self) -> tuple[str, ...]:
@@ -69,76 +78,76 @@ class Branches:
             labels[name] = f"{node.args[0]}.item()" if dim is None else f"{node.name}.size({dim})"
         return narrowing(map(_term, self.before.conditions), self.given, labels)
 
-    def show(self, condition: Bool) -> str:
-        return show(condition, self.form.labels)
+    def show(self, guards: Bool) -> str:
+        return " and ".join(narrowing(equations_first(conjuncts(guards)), self.given, self.form.labels))
 
     def prove(self, first: Trace, prover: Prover, refutes: Callable[[Candidate], bool]) -> Verdict:
         """Proves one branch of `after` at a time, until Z3 agrees that they cover the premises.
 
         `refutes` is offered each point that the branches so far miss, before more is spent on proofs.
         """
-        after, point = first, self.form.hints
+        before, after, point, premises = self.before, first, self.form.hints, self.premises
+        if self._open_guards([after], premises) and not self._open_guards([before], premises):
+            # Sizes at which `before` raises need no branch.
+            premises = premises.extended(conditions_to_run(self.before.gm, premises))
         covered: list[Bool] = []
         relied_on: dict[str, None] = {}
         while True:
-            guards, assertions = self._open_conditions(after)
+            guards = self._open_guards([before, after], premises)
             covered.append(and_(*guards))
-            complete = not guards or self.premises.entails(or_(*covered)).proved
-            missed = None if complete else self.premises.falsify(or_(*covered))
+            complete = not guards or premises.entails(or_(*covered)).proved
+            missed = None if complete else premises.falsify(or_(*covered))
             candidates = (Candidate(missed),) if missed else ()
-            unproved = f"after takes its traced branch only when {self.show(covered[0])}"
+            if len(covered) == 1:
+                unproved = f"the traced branch holds only when {self.show(covered[0])}"
             if any(map(refutes, candidates)):
                 return _unknown(unproved, Part.BOUND, candidates=candidates)
-            verdict = self._prove_branch(
-                after, Premises((*self.premises.conditions, *guards), point), assertions, prover
-            )
+            verdict = self._prove_branch(before, after, Premises((*premises.conditions, *guards), point), prover)
             relied_on |= dict.fromkeys(verdict.relied_on)
             if not verdict.proved:
                 where = f"when {self.show(covered[-1])}: " if len(covered) > 1 else ""
-                here = (Candidate(point),) if len(covered) > 1 else ()
-                return replace(
-                    verdict, reason=where + verdict.reason, candidates=(*verdict.candidates, *here, *candidates)
-                )
+                candidates = (*verdict.candidates, *candidates, *[Candidate(point)] * bool(where))
+                return replace(verdict, reason=where + verdict.reason, candidates=candidates)
             if complete:
-                split = f", in each of {len(covered)} branches of after" if len(covered) > 1 else ""
-                return replace(verdict, reason=verdict.reason.rstrip(".") + split, relied_on=tuple(relied_on))
+                split = f", in each of {len(covered)} branches" if len(covered) > 1 else ""
+                return replace(verdict, reason=verdict.reason + split, relied_on=tuple(relied_on))
             if missed is None or len(covered) == MAX_BRANCHES:
-                reason = f"{unproved}, and {len(covered)} of its branches, all right, do not provably cover every size"
+                reason = f"{unproved}, and {len(covered)} branches, all right, do not provably cover every size"
                 return _unknown(reason, Part.BOUND, Cause.BUDGET, candidates=candidates)
             point = {**self.form.hints, **missed}
             try:
+                before = trace(self.retraced, self.form, point) if self.retraced else before
                 after = trace(self.after, self.form, point)
             except Untraceable as error:
                 return _unknown(f"{unproved}, and elsewhere {error}", Part.DEFINED, candidates=candidates)
 
-    def _open_conditions(self, after: Trace) -> tuple[list[Bool], list[Bool]]:
-        """The guards of `after` that the premises do not give, and its assertions on sizes that depend on data."""
-        guards, assertions = [], []
-        for condition in after.conditions:
-            if any(x.name not in self.form.hints for x in condition.free_symbols):
-                assertions.append(condition)
-            elif (guard := _term(condition)) not in self.premises.conditions and not self.premises.entails(
-                guard
-            ).proved:
-                guards.append(guard)
-        return guards, assertions
+    def _open_guards(self, traces: list[Trace], premises: Premises) -> list[Bool]:
+        """The guards that the premises do not give."""
+        guards = dict.fromkeys(_term(x) for traced in traces for x in traced.conditions if not self._on_data(x))
+        return [guard for guard in guards if guard not in premises.conditions and not premises.entails(guard).proved]
 
-    def _prove_branch(self, after: Trace, premises: Premises, assertions: list[Any], prover: Prover) -> Verdict:
-        if list(self.before.results.items()) != list(after.results.items()):
+    def _on_data(self, condition: sympy.Basic) -> set[str]:
+        """The symbols in the condition that the sizes of the inputs do not settle."""
+        return {str(x) for x in condition.free_symbols}.difference(self.form.symbols)
+
+    def _prove_branch(self, before: Trace, after: Trace, premises: Premises, prover: Prover) -> Verdict:
+        if list(before.results.items()) != list(after.results.items()):
             return _unknown("the two sides return results of different structure", Part.SHAPE)
-        old, new = snapshot(self.before.gm), snapshot(after.gm)
+        old, new = snapshot(before.gm), snapshot(after.gm)
         for gm in (old, new):
             spell_out_literals(gm)
         align(old, new)
+        premises = premises.extended(_term(condition) for condition in before.conditions if self._on_data(condition))
+        assertions = [condition for condition in after.conditions if self._on_data(condition)]
         for assertion in assertions:
             if not premises.entails(_term(assertion)).proved:
                 return _unknown(f"after asserts {assertion}, which does not follow from before", Part.DEFINED)
         # Each trace numbers its data-dependent sizes itself. An assertion carries over once they are proved equal.
-        for name in sorted({x.name for assertion in assertions for x in assertion.free_symbols} - {*self.form.hints}):
+        for name in sorted({name for assertion in assertions for name in self._on_data(assertion)}):
             if not (_also_return(old, name) and _also_return(new, name)):
                 return _unknown(f"after makes an assertion about {name}, a size that before lacks", Part.DEFINED)
         verdict = prover(old, new, premises)
-        if verdict.proved and self.before.gradient_flow != after.gradient_flow:
+        if verdict.proved and before.gradient_flow != after.gradient_flow:
             return _unknown("the values are equal, but the two sides stop gradients in different places", Part.VALUE)
         return verdict
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,10 +13,11 @@ from torch import Tensor, fx
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import Bool, Term, le, symbol
-from fxproof.verify.branches import Prover, narrowing
+from fxproof.verify.branches import Prover, equations_first, narrowing
 from fxproof.verify.equivalence import prove_equivalent
 from fxproof.verify.held import align, state_of
 from fxproof.verify.large_graphs import RegionSearch
+from fxproof.verify.lowering import is_from_dynamo, is_python_level, pin_floats
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, form_of_graph, value_of, with_unknown_offsets
 from fxproof.verify.replay.observation import describe_error
@@ -80,7 +80,7 @@ def validate_graphs(
     options = {"final_outputs": final_outputs, "output_strides": output_strides, "overlap": overlap}
     with _torch.outside_compile():
         question = _Question(old, new, _torch.packer_of(before), contract, options, gross, effort)
-        lower = any(map(_is_python_level, (*removed, *added))) or any(map(_is_from_dynamo, old.graph.nodes))
+        lower = any(map(is_python_level, (*removed, *added))) or any(map(is_from_dynamo, old.graph.nodes))
         verdict = question.settle(lower, recheck, candidates)
     if not lower and (named := [node for node in (*removed, *added) if node.name in verdict.nodes]):
         where = {"nodes": verdict.nodes, "source": source_line(named) or where["source"]}
@@ -109,24 +109,6 @@ def _flaw(before: fx.GraphModule, after: fx.GraphModule) -> RewriteVerdict | Non
     return None
 
 
-def _is_from_dynamo(node: fx.Node) -> bool:
-    return node.op.startswith("call") and "example_value" in node.meta and "val" not in node.meta
-
-
-def _is_python_level(node: fx.Node) -> bool:
-    """A call that only tracing can turn into ATen ops."""
-    if node.op != "call_function":
-        return node.op in ("call_method", "call_module")
-    target: Any = node.target
-    if isinstance(target, _torch.OpOverload | _torch.HigherOrderOperator) or _torch.is_lowering_pattern(target):
-        return False
-    on_tensors = any(isinstance(value_of(x), Tensor) for x in node.all_input_nodes)
-    from_torch = (getattr(target, "__module__", None) or "").startswith("torch") and not target.__name__.startswith(
-        "sym"
-    )
-    return on_tensors or (from_torch and target is not operator.getitem)
-
-
 @dataclass
 class _Question:
     before: fx.GraphModule
@@ -146,22 +128,38 @@ class _Question:
         training = lower and any(getattr(value_of(node), "grad_fn", None) for node in self.before.graph.nodes)
         with torch.set_grad_enabled(training):
             try:
-                form = replace(self._form(), takes_fixed=not lower)
+                form = self._form()
             except Untranslatable as error:
                 if lower:
                     return unknown(f"the graphs cannot be lowered: {error}", Cause.MALFORMED)
                 return rewrite_verdict(self._prove_directly(), assumed=_guards(self.premises.conditions))
-            pair = TracedPair(self.before, self.after, form, self.premises) if lower else None
-            search = self._search(form, pair)
+            form, pinned = pin_floats(self.before, self.after, form) if lower else (form, [])
+            pair = self._lowered(form) if lower else None
+            search = self._search(pair.form if pair else form, pair)
             verdict = self._decide(search, pair, recheck, candidates)
         if found := verdict.counterexample:
             verdict = replace(verdict, counterexample=replace(found, inputs=self.pack(found.inputs)))
-        return replace(verdict, assumed=(*_guards(self.premises.conditions), *(pair.assumed if pair else ())))
+        return replace(verdict, assumed=(*_guards(self.premises.conditions), *pinned))
 
     def _form(self) -> Form:
         form = form_of_graph(self.before, self.premises.hints)
         bounds = (le(n, symbol(name)) for name in form.symbols for n in (2, 0))
         return replace(form, conditions=tuple(bound for bound in bounds if bound in self.premises.conditions))
+
+    def _lowered(self, form: Form) -> TracedPair:
+        """The traces number their data-dependent sizes anew, so what the ShapeEnv says of its own does not apply."""
+        given = Premises(filter(form.settles, self.premises.conditions), self.premises.hints)
+        return TracedPair(self.before, self.after, replace(form, takes_fixed=False), given, narrows=False)
+
+    def _prove(self, search: Search, pair: TracedPair | None) -> Verdict:
+        if pair:
+            return pair.prove(search, self.prover)
+        proof = self._prove_directly()
+        unread = (node for node in self.after.graph.nodes if node.name in proof.nodes)
+        if proof.cause is Cause.NO_MEANING and any(_torch.is_composite(node.target) for node in unread):
+            lowered = self._lowered(self._form()).prove(search, self.prover)
+            return lowered if lowered.proved else proof
+        return proof
 
     def _search(self, form: Form, pair: TracedPair | None) -> Search:
         graphs = pair.graphs if pair else [self.before, self.after]
@@ -175,8 +173,7 @@ class _Question:
             self.options["output_strides"],
             functools.partial(self._meets_assertions, form),
         )
-        premises = pair.premises if pair else self.premises
-        return Search(sides, form, premises, graphs, gross=self.gross, overlap=self.options["overlap"])
+        return Search(sides, form, self.premises, graphs, gross=self.gross, overlap=self.options["overlap"])
 
     def _prove_directly(self) -> Verdict:
         before, after = self.before, self.after
@@ -195,12 +192,15 @@ class _Question:
         ]
         if unrunnable or not self.effort:
             search.close(f"{unrunnable[0].name} exists only inside Inductor" if unrunnable else "no run was asked for")
-        if pair and (verdict := pair.gradient_verdict(search)) is not None:
-            return verdict
         large = None if self.small else RegionSearch(search, self.before, self.after, self.effort)
         if large.quick() if large else search.quick(trials=4):
             return large.conclude(None) if large else conclude(search, None)
-        proof = pair.prove(search, self.prover) if pair else self._prove_directly()
+        if search.refuted:
+            search.thorough(self.effort)
+            return conclude(search, None)
+        if pair and (verdict := pair.gradient_verdict(search)) is not None:
+            return verdict
+        proof = self._prove(search, pair)
         if proof.proved and not (recheck or candidates or search.best):
             return conclude(search, proof)
         if large:
@@ -231,8 +231,7 @@ def _guards(conditions: tuple[Bool, ...]) -> tuple[str, ...]:
     def is_usual(condition: Bool) -> bool:
         return any(condition in (le(2, x), le(0, x), le(x, MAX_SIZE)) for x in getattr(condition, "args", ()))
 
-    narrow = [condition for condition in conditions if not is_usual(condition)]
-    narrow.sort(key=lambda condition: getattr(condition, "op", "") != "eq")  # an equation says its bounds too
+    narrow = equations_first(condition for condition in conditions if not is_usual(condition))
     return narrowing(narrow, Premises(filter(is_usual, conditions)))
 
 

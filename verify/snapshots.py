@@ -70,6 +70,10 @@ def _key(x: Any) -> Any:
         return [_key(part) for part in x]
     if isinstance(x, dict):
         return {name: _key(part) for name, part in x.items()}
+    if isinstance(x, torch.nn.Module):
+        return type(x), _key(vars(x))
+    if isinstance(x, set):
+        return sorted(map(repr, x))
     if isinstance(x, slice):
         return "slice", _key((x.start, x.stop, x.step))
     plain = int | float | complex | str | torch.dtype | torch.device | torch.layout | torch.memory_format
@@ -82,7 +86,9 @@ def _same(before: fx.GraphModule, a: fx.Node, after: fx.GraphModule, b: fx.Node)
     if a.op not in ("get_attr", "call_module"):
         return True
     old, new = attribute(before, a), attribute(after, b)
-    return identical(old, new) if isinstance(old, fx.GraphModule) and isinstance(new, fx.GraphModule) else old is new
+    if isinstance(old, fx.GraphModule) and isinstance(new, fx.GraphModule):
+        return identical(old, new)
+    return old is new or _key(old) == _key(new)
 
 
 def changed_nodes(before: fx.GraphModule, after: fx.GraphModule) -> tuple[list[fx.Node], list[fx.Node]]:

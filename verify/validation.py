@@ -90,12 +90,14 @@ def _validate(
     except Rejected as rejection:
         if rejection.error is not None:
             raise BadInput(f"before raises {describe_error(rejection.error)} on the example") from None
-    verdict = pair.gradient_verdict(search) if not search.quick() else None
+    search.quick()
+    verdict = None if search.refuted else pair.gradient_verdict(search)
     if verdict is None:
-        proof = None if search.done else pair.prove(search, functools.partial(prove_equivalent, contract=contract))
+        proof = None if search.refuted else pair.prove(search, functools.partial(prove_equivalent, contract=contract))
         if proof is not None and proof.proved:
             proof = pair.unless_unfaithful(proof, args)
-        if proof is not None and (search.best or not proof.proved) and not search.replay(proof.candidates):
+        if search.best or not proof:
+            search.replay(() if proof is None else proof.candidates)
             search.thorough()
         verdict = conclude(search, proof)
     return replace(verdict, assumed=(*fixed_arguments(form), *pair.assumed))
@@ -109,6 +111,7 @@ class TracedPair:
     after: Callable[..., Any]
     form: Form
     given: Premises
+    narrows: bool = True  # the guards of `before` are premises. Otherwise its other branches are proved too
 
     def __post_init__(self) -> None:
         self.traces: list[Trace] = []
@@ -118,7 +121,8 @@ class TracedPair:
                 self.traces.append(trace(side, self.form, self.form.hints))
         except Untraceable as error:
             self.failure = f"{'after' if self.traces else 'before'} cannot be traced: {error}"
-        self.branches = Branches(self.form, self.given, self.traces[0], self.after) if self.traces else None
+        again = None if self.narrows else self.before
+        self.branches = Branches(self.form, self.given, self.traces[0], self.after, again) if self.traces else None
         self.premises = self.branches.premises if self.branches else self.given
         self.graphs = [traced.gm for traced in self.traces]
         self.state = state_of(self.graphs, (self.before, self.after)[len(self.traces) :])

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from near_misses import R
 from pair import differ
 from torch import fx
+from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
@@ -138,6 +139,32 @@ def test_a_pre_grad_pass_must_keep_gradients_flowing():
     for fx_pass in (retargeting("clone", "detach"), dropping("detach")):
         verdict = validate_pass(fx_pass, gm)
         assert verdict.status == "refuted" and "grad" in verdict.reason
+
+
+def test_a_float_argument_is_fixed_only_where_the_compiler_will_fix_it():
+    gm = from_dynamo(lambda x, p, k: F.dropout(x.clone(), p, False) * k, R(3), 0.25, 1.0)
+    verdict = validate_pass(dropping("clone"), gm)
+    assert verdict.proved and [condition.partition(" == ")[2] for condition in verdict.assumed] == ["0.25"]
+    assert validate_pass(dropping(operator.mul), gm).status == "refuted"
+
+
+def test_lowering_may_not_narrow_the_claim():
+    def first_eight(graph):
+        calls(graph, aten.alias.default)[0].target = lambda x: x[:8]
+
+    gm = symbolic(lambda x: aten.alias(x) * 2, R(4))
+    sliced = snapshot(gm)
+    first_eight(sliced.graph)
+    assert validate_graphs(sliced, gm).counterexample.inputs[0].shape == (9,)
+
+
+def test_a_pass_gets_its_own_submodules():
+    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.LeakyReLU(0.5))
+    gm = fx.symbolic_trace(model)
+    gm.graph.find_nodes(op="placeholder")[0].meta["val"] = FakeTensorMode().from_tensor(R(2, 3))
+    assert "did not change" in validate_pass(lambda graph: None, gm).reason
+    verdict = validate_pass(lambda gm: setattr(gm.get_submodule("1"), "negative_slope", 0.25), gm)
+    assert verdict.status == "refuted" and model[1].negative_slope == 0.5
 
 
 def test_an_assertion_that_only_the_shape_env_knows_limits_the_search():

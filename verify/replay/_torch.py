@@ -172,3 +172,15 @@ def passes_infer_in(mode: FakeTensorMode) -> Iterator[None]:
     virtualized = sys.modules.get("torch._inductor.virtualized")
     with outside_compile(), virtualized.V.set_fake_mode(mode) if virtualized else nullcontext():
         yield
+
+
+def float_hint(x: Any) -> float | None:
+    """The value that a float had when it was traced, unless it depends on a tensor's data."""
+    if isinstance(x, torch.SymFloat):
+        return float(x.node.hint) if x.node.has_hint() else None
+    return x if isinstance(x, float) else None
+
+
+def is_composite(target: Any) -> bool:
+    """Tracing replaces such an op by others. Export keeps it whole."""
+    return isinstance(target, OpOverload) and target._can_decompose()

@@ -25,6 +25,7 @@ class TensorForm:
     device: torch.device
     requires_grad: bool = False
     is_leaf: bool = True
+    value: float | None = None  # of every element, when the premises fix it
 
 
 @dataclass(frozen=True)

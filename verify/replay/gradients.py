@@ -31,7 +31,7 @@ def gradient_witness(forward: Search) -> Witness | None:
     search = Search(backward, form, forward.premises, forward.graphs)
     search.closed = forward.closed
     point = search.sizes.small() or search.sizes.hints
-    search.run([Plan(point, "ordinary"), Plan(point, "positive")])
+    search.run([Plan(point, "weights"), Plan(point, "ordinary"), Plan(point, "positive")])
     if search.best is None:
         return None
     found = witness(search, search.best, simplify=False)

@@ -170,6 +170,8 @@ class Widened(ReplayMode):
             self.read_bits |= func is torch.ops.aten.view.dtype
             return func(*args, **kwargs)
         self.read_bits |= name_of(func) == "nextafter"
+        if re.fullmatch(r"randn?(_like)?", name_of(func)):  # float64 would draw other numbers
+            return widen(func(*args, **kwargs | {"dtype": torch.float32}))
         args, kwargs = tree_map(lambda x: _wide_dtype(widen(x)), (args, kwargs))
         operands = [x for x in tree_leaves((args, kwargs)) if _is_float(x) or isinstance(x, float)]
         floats = torch.cat([torch.zeros(0), *(torch.as_tensor(x).detach().flatten().cpu() for x in operands)])

@@ -90,6 +90,11 @@ class Search:
     def done(self) -> bool:
         return self.best is not None and self._rank(self.best) == (True, True)
 
+    @property
+    def refuted(self) -> bool:
+        """A run has shown a difference that `==` sees, so no proof is worth trying."""
+        return self.best is not None and not self.best.difference.faint
+
     def _rank(self, finding: Finding) -> tuple[bool, bool]:
         return not (self.gross and finding.only_rounding), not finding.difference.faint
 
@@ -163,6 +168,9 @@ class Search:
                     else torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else torch.int64)
                 )
                 write(target if index is None else target[index], exact)
+        for k, t in self.form.tensors.items():
+            if t.value is not None:
+                trial.leaves[k].fill_(t.value)
         return trial
 
     def _index_bound(self, point: Mapping[str, int], k: int, least: bool) -> int:

@@ -31,8 +31,9 @@ class Shrinker:
         if not (least and (least == self.best.trial.point or self._move_to(least))):
             for name in sorted(self.form.symbols, key=lambda name: -self.best.trial.point[name]):
                 self._lower(name)
-        for k in self.form.tensors if simplify else ():
-            self._simplify(k)
+        for k, t in self.form.tensors.items():
+            if simplify and t.value is None:
+                self._simplify(k)
         return self.best
 
     def _accepts(self, trial: Trial) -> bool:

@@ -151,12 +151,12 @@ class Sides:
             torch.set_default_dtype(default)
         if modes[0].read_bits or (self.contract is Contract.FAST and modes[0].left_the_reals):
             return None
+        if not all(map(torch.equal, *(run.generators for run in runs[0]))) and not runs[0][1].error:
+            return True
         if found.kind != "raises" and runs[0][1].error:
             return None
         steady = not any(_apart(runs[0][side], run[side], tolerance) for run in runs[1:] for side in (0, 1))
-        if steady and _apart(*runs[0], tolerance):
-            return True
-        return None if self.is_random else False  # float64 draws other numbers
+        return steady and _apart(*runs[0], tolerance)
 
 
 def _apart(a: Observation, b: Observation, tolerance: float) -> bool:

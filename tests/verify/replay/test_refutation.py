@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from near_misses import R, V
 from pair import differ
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from fxproof.verify import Part, validate
 from fxproof.verify.arith.premises import Premises
@@ -79,6 +80,15 @@ def test_gross_searches_on_past_rounding():
     assert validate(lambda x: x.sum(), lambda x: x.sum(0).sum(0), (R(5, 7),), gross=True).rounding_only
 
 
+def test_rounding_is_told_apart_beside_random_ops():
+    def side(divide):
+        return lambda x: divide(kept := F.dropout(x, 0.5) * torch.rand_like(x)) * 3 - kept
+
+    assert validate(side(lambda x: x / 3), side(lambda x: x * (1 / 3)), (R(50),), gross=True).rounding_only
+    twice, once = (lambda x: torch.rand_like(x) < torch.rand_like(x)), (lambda x: torch.rand_like(x) < 0.5)
+    assert not validate(twice, once, (R(50),), gross=True).rounding_only
+
+
 def test_a_small_difference_that_float64_keeps_is_not_rounding():
     verdict = validate(F.gelu, lambda x: F.gelu(x, approximate="tanh"), (V(1, 1),))
     assert verdict.status == "refuted" and not verdict.rounding_only
@@ -97,6 +107,14 @@ def test_a_side_with_state_of_its_own_is_not_refuted_by_it():
     calls = iter(range(10**6))
     side = lambda x: x + next(calls)
     assert validate(side, side, (R(5),)).status == "unknown"
+
+
+def test_a_branch_is_searched_and_dynamo_still_traces_it_afterwards():
+    def branching(scale):
+        return lambda x: torch.cond(x.sum() > 0, lambda x: x * scale, lambda x: x.cos(), (x,))
+
+    assert validate(branching(2), branching(3), (-R(4).abs(),)).status == "refuted"
+    assert "cond" in make_fx(branching(4), tracing_mode="symbolic")(R(4)).code
 
 
 def test_a_fatal_division_is_tried_in_a_child():
@@ -119,6 +137,8 @@ def test_unchecked_indices_and_wild_views_do_not_reach_this_process():
     with Guarded():
         with pytest.raises(Fatal):
             aten.max_pool2d_with_indices_backward(torch.ones(1, 1, 1), x, [2], [2], [0], [1], False, wild)
+        with pytest.raises(RuntimeError, match="keys and values"):
+            F.scaled_dot_product_attention(x[None], torch.ones(1, 1, 9, 2), x[None])
         with pytest.raises(RuntimeError, match="past the end"):
             aten._reshape_alias(x, [4], [2**30])
 
