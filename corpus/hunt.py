@@ -47,38 +47,45 @@ class Hunt:
             targets.import_all(self.setup.imports)  # for their patterns and ops
             programs = aimed_programs(self.setup, self.description, seed)
             for file_name, case in saved.items():
-                self._examine(case, file_name)
+                self._examine(case, self.setup, file_name)
             while (elapsed := time.monotonic() - started) < seconds:
                 if waiting and on_models < _MODELS_SHARE * (elapsed - 60):
-                    self._examine(waiting.pop(0))
+                    self._examine(waiting.pop(0), self.setup)
                     on_models += time.monotonic() - started - elapsed
                 else:
-                    self._examine(next(programs))
+                    program = next(programs)
+                    self._examine(program, self._passes_for(program))
 
     def _check(self, sandbox: Sandbox, case: Case, setup: Setup) -> Outcome:
         outcome = sandbox.check(case, setup)
         self.cpu_seconds += outcome.cpu_seconds
         return outcome
 
-    def _examine(self, case: Case, saved_as: str | None = None) -> None:
-        outcome = self._check(self.sandbox, case, self.setup)
+    def _passes_for(self, program: Program) -> Setup:
+        """Every fourth program meets its rule alone, since another rule often gets to the pattern first."""
+        spec, *_ = self.description.passes.get(program.aim or "", [None])
+        is_rule = program.aim is not None and spec == program.aim
+        return replace(self.setup, passes=(str(spec),)) if is_rule and program.seed % 4 == 3 else self.setup
+
+    def _examine(self, case: Case, setup: Setup, saved_as: str | None = None) -> None:
+        outcome = self._check(self.sandbox, case, setup)
         for finding in outcome.findings:
             if finding.name in self.known:
                 continue
-            narrowed, setup = self._narrowed(finding, case)
+            narrowed, alone = self._narrowed(finding, case) or (finding, setup)
             if narrowed.name not in self.known:
-                self._pursue(narrowed, case, saved_as, setup)
+                self._pursue(narrowed, case, saved_as, alone)
             self.known |= {finding.name, narrowed.name}
         self.listener.checked(case, saved_as, outcome)
 
-    def _narrowed(self, finding: Finding, case: Case) -> tuple[Finding, Setup]:
+    def _narrowed(self, finding: Finding, case: Case) -> tuple[Finding, Setup] | None:
         """The finding with one pass alone, if one is enough."""
         for name in finding.culprits:
             if name in self.description.passes and finding.kind not in ("crash", "hang"):
                 alone = replace(self.setup, passes=(self.description.passes[name][0],))
                 if seen := finding.recurs_in(self._check(self.sandbox, case, alone)):
                     return seen, alone
-        return finding, self.setup
+        return None
 
     def _pursue(self, finding: Finding, case: Case, saved_as: str | None, setup: Setup) -> None:
         notes, sandbox = dict(self.description.device.versions), self.sandbox

@@ -61,7 +61,7 @@ def as_test(finding: Finding, case: Case, setup: Setup, notes: Mapping[str, str]
 
 
 def _changed(record: Any) -> dict[str, Any]:
-    fields = dataclasses.fields(record)
+    fields = [field for field in dataclasses.fields(record) if field.compare]
     return {field.name: value for field in fields if (value := getattr(record, field.name)) != field.default}
 
 

@@ -121,7 +121,9 @@ def _add_rules(target: Target, names: list[str] | None, contract: str) -> None:
             f"{error}. --pass also takes {_MUTANTS}, {_TORCH_NPU}, {_TORCH_NPU}:NAME and MODULE:FUNCTION"
         ) from error
     for rule in rules:
-        earlier = target.passes.get(rule.name, Listing(rule.name, _ANY_ATEN))
-        ops = [name for op in rule.ops for name in private.op_names(op)]
-        target.passes[rule.name] = earlier._replace(ops=(*earlier.ops, *ops))
+        ops = [op_name for op in rule.ops for op_name in private.op_names(op)]
+        for name in (rule.name, *rule.also):
+            if names is None or name in names:
+                earlier = target.passes.get(name, Listing(name, _ANY_ATEN))
+                target.passes[name] = earlier._replace(ops=(*earlier.ops, *ops))
     target.rewriters.append(Rewriter("optimize", _ANY_ATEN, apply, proved=True))

@@ -17,11 +17,11 @@ class Pattern:
 PATTERNS: list[Pattern] = []
 
 
-def pattern(*passes: str) -> Callable[[Write], Write]:
+def pattern(first_pass: str, *other_passes: str) -> Callable[[Write], Write]:
     """Adds a function to the patterns that programs are drawn from, aimed at the named passes."""
 
     def register(write: Write) -> Write:
-        PATTERNS.append(Pattern(write, passes))
+        PATTERNS.append(Pattern(write, (first_pass, *other_passes)))
         return write
 
     return register

@@ -40,6 +40,7 @@ class Program:
     shared_symbols: bool = True  # False: each size gets its own symbol, and guards tie them together
     final_outputs: bool = True  # False: something follows that can see the sign of a zero
     seed: int = 0  # picks the sizes and elements of its runs
+    aim: str | None = field(default=None, compare=False, repr=False)  # the pass that it was drawn for
 
     @property
     def source(self) -> str:

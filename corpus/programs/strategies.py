@@ -3,6 +3,7 @@
 import functools
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -49,7 +50,7 @@ def programs(
         _in_surroundings(b, b.pick(*PATTERNS))
     options = dict(static=b.one_in(5), shared_symbols=not b.one_in(4), final_outputs=not b.one_in(4))
     program = Program(tuple(b.inputs), tuple(b.steps), _outputs(b), sizes, stage, seed=draw(_below(1000)), **options)
-    return program.without_unused_inputs()
+    return replace(program.without_unused_inputs(), aim=aim.passes[program.seed // 4 % len(aim.passes)])
 
 
 def _in_surroundings(b: Builder, aim: Pattern) -> Value | None:
