@@ -115,9 +115,9 @@ def test_new_nodes_inherit_provenance_and_nothing_else():
 
 def read_through_an_expand(a, b, rows):
     x = a @ b
-    old = x.unsqueeze(1).repeat(1, 2, 1).permute(1, 0, 2)
+    old = x[1:2].repeat(3, 1)
     new = x.index_put((rows,), torch.tensor(7.0))
-    return new, old * new.sum()
+    return new, new * old
 
 
 def read_through_a_copying_reshape(a, b, rows):
