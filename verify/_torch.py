@@ -21,6 +21,12 @@ def schema_of(op: OpOverload) -> torch.FunctionSchema:
     return op._schema
 
 
+def wraps_numbers(op: OpOverload) -> bool:
+    """Whether a Python number may be passed for a tensor."""
+    namespace, _, name = op._schema.name.partition("::")
+    return namespace == "prims" or (namespace == "aten" and torch._C._should_allow_numbers_as_tensors(name))
+
+
 def storage_id(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 

@@ -29,6 +29,9 @@ class Calls(Protocol):
     def opaque(self, node: fx.Node, identity: Any, operands: Sequence[Value], results: Callable[[], Any]) -> Any:
         """The results of a call that only an equal call can equal. `results` gives their layouts."""
 
+    def place(self, where: Any) -> Value:
+        """A value that stands for this position in a storage, and equals no other."""
+
     def described(self, node: fx.Node, form: Form) -> Any:
         """The layouts of the results of a call with no meaning."""
 
@@ -120,7 +123,15 @@ class Execution:
             if type(x) is not Layout:
                 return x
             viewed = form.viewed[pick]
-            return Ref(x, values[pick]) if viewed is None else Ref(x, values[pick], refs[viewed], form, pick)
+            ref = Ref(x, values[pick]) if viewed is None else Ref(x, values[pick], refs[viewed], form, pick)
+            if viewed is None and form.sees_storage:  # a copy of its operand's whole storage, offset and all
+                source = refs[0].storage
+                place = self.calls.place((refs[0].layout, source.layout, source.label))
+                ref.storage.starts_at_zero, ref.storage.surroundings = (
+                    False,
+                    (place, source.value, *source.surroundings),
+                )
+            return ref
 
         return mapped(form.results, result)
 
@@ -178,7 +189,7 @@ class Execution:
             for ref in refs:
                 heap.share(ref.storage)
             identity += (tuple((ref.storage.label, ref.layout, ref.storage.layout) for ref in refs),)  # type: ignore[assignment]
-            operands += [*(ref.storage.value for ref in refs), heap.memory]
+            operands += [*(x for ref in refs for x in (ref.storage.value, *ref.storage.surroundings)), heap.memory]
         elif effect is Effect.UNINITIALISED:
             self.empties += 1
             identity, operands = (*identity, str(self.empties)), []  # type: ignore[assignment]

@@ -12,8 +12,9 @@ import torch
 
 from fxproof.verify.arith.terms import Bool, Term, eq
 from fxproof.verify.elements.values import cast
+from fxproof.verify.graphs.schemas import bind_call, fits_schema
 from fxproof.verify.ops.effects import SEE_STORAGE, Effect, effect_of, out_of_place, written_arguments
-from fxproof.verify.ops.table import MEANINGS, bind, call_meaning
+from fxproof.verify.ops.table import MEANINGS, call_meaning
 from fxproof.verify.ops.views import strided
 from fxproof.verify.scope import Index, NoMeaning, Requirements, Undecided, covers, require, scope
 from fxproof.verify.tensors.layout import Layout, suggests_channels_last
@@ -96,6 +97,7 @@ class Form:
 
     def _work_out(self) -> None:
         covers(self.meaning is not None and not self.is_foreign, "")
+        covers(fits_schema(self.op, self.args), "arguments that its schema does not take")
         operands = [Tensor(layout, _never_read) for layout in self.layouts]
         results, needs = self.run(operands)
         self.results = mapped(results, lambda x: x.layout if isinstance(x, Tensor) else x)
@@ -140,7 +142,8 @@ class Form:
         """Calls with equal identities and equal operands give equal elements."""
         if self.effect in (Effect.VIEW, Effect.UNKNOWN) or self.op is strided:
             return self.op, _key(self.args, lambda x: x)
-        return self.op, _key(self.args, (lambda x: (x.sizes, x.dtype, x.device)) if self.transparent else _visible)
+        is_blind = self.transparent and not (self.meaning and self.meaning.given)
+        return self.op, _key(self.args, (lambda x: (x.sizes, x.dtype, x.device)) if is_blind else _visible)
 
 
 def _visible(x: Layout) -> Any:
@@ -170,15 +173,15 @@ class Forms:
     def __init__(self) -> None:
         self._known: dict[Any, Form] = {}
 
-    def of(self, op: Any, args: Any, kwargs: Any = {}) -> tuple[Form, list[Any]]:
-        """The form of a call, and its tensor operands in the schema's order."""
+    def of(self, op: Any, args: Any, kwargs: Any = None) -> tuple[Form, list[Any]]:
+        """The form of a call, and its tensor operands in the schema's order. Without `kwargs`, it is bound already."""
         operands: list[Operand] = []
 
         def tensor(x: Operand) -> Layout:
             operands.append(x)
             return x.layout
 
-        bound = bind(op, args, kwargs)
+        bound = args if kwargs is None else bind_call(op, args, kwargs)
         key = op, _key(bound, tensor)
         if (form := self._known.get(key)) is None:
             form = self._known[key] = Form(op, bound)

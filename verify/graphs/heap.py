@@ -25,6 +25,7 @@ class Storage:
     value: Value
     label: Any = None
     starts_at_zero: bool = True
+    surroundings: tuple[Value, ...] = ()  # what decides the bytes that the owner does not show
     seen: Value | None = None  # the state of shared memory that `value` takes account of
 
 

@@ -16,6 +16,7 @@ from fxproof.verify.elements.axioms import READ
 from fxproof.verify.elements.encoding import BitPrecise, Encoding, encodings
 from fxproof.verify.graphs.claims import Claim
 from fxproof.verify.graphs.goals import Goal, goals
+from fxproof.verify.graphs.probing import fails_somewhere
 from fxproof.verify.scope import NoMeaning, Scope
 from fxproof.verify.verdict import Candidate, Cause, Contract, Part, Status, Verdict
 
@@ -84,12 +85,14 @@ class GraphObligation:
         return self.asked[-1][2]
 
     def _answer(self, goal: Goal) -> tuple[Encoding, Answer]:
-        for encode in encodings([goal.formula, *goal.given], goal.shared):
-            formula, given = encode(goal.formula), [*map(encode, goal.given)]
-            answer = self.premises.entails(formula, [*given, *encode.facts])
-            if answer.proved:
+        for attempt, encode in enumerate(encodings([goal.formula, *goal.given], goal.shared)):
+            if attempt == 1 and fails_somewhere(goal.formula, goal.given, self.premises.hints):
                 break
-        return encode, answer
+            formula, given = encode(goal.formula), [*map(encode, goal.given)]
+            outcome = encode, self.premises.entails(formula, [*given, *encode.facts])
+            if outcome[1].proved:
+                break
+        return outcome
 
     def __str__(self) -> str:
         return "\n\n".join(f"{goal.part}:\n{answer.obligation}" for goal, _, answer in self.asked)
@@ -136,7 +139,7 @@ class GraphObligation:
             for bound in (*_SMALL_SIZES, None):
                 small = and_(*(x <= bound for x in sizes)) if bound else True
                 found = self.premises.entails(formula, [*given, *plain.facts, small], effort=0.2)
-                if not found.proved and not found.exhausted:
+                if not found.proved:
                     break
             values = {x.name: int(n) for x in sizes if (n := found.value(x)) is not None}
             yield Candidate(values, tuple(_elements(goal, plain, found, floats=False)))

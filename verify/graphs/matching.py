@@ -60,6 +60,7 @@ class Matching:
         self._order = itertools.count()
         self.start = self.leaf(NOTHING, "start")
         self._calls: dict[Any, Call] = {}
+        self._places: dict[Any, Value] = {}
         self._identities: dict[Any, dict[Any, list[Call]]] = defaultdict(dict)  # the old calls, by op
         self._agreeing: dict[Any, list[tuple[Any, list[Bool]]]] = {}
         self._at_hints = Evaluator(judge.scope.premises.hints)
@@ -73,6 +74,9 @@ class Matching:
 
     def leaf(self, layout: Layout, name: str) -> Value:
         return Value(layout, name, next(self._order))
+
+    def place(self, where: Any) -> Value:
+        return self._places.setdefault(where, self.leaf(NOTHING, "place"))
 
     def described(self, node: fx.Node, form: Form) -> Any:
         if self.is_old:

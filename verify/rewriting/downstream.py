@@ -45,7 +45,8 @@ class Consequences:
             for old, new in zip(leaves(model.values[root]), leaves(model.argument(replacement)), strict=True):
                 if type(old) is Held:
                     # New storage in place of new storage is no change. The sizes are proved equal apart from this.
-                    takes_over = old.base is None and new.base is None and not new.runs and len(plan.replacements) == 1
+                    takes_over = _is_all_of_its_storage(old) and _is_all_of_its_storage(new) and not new.runs
+                    takes_over &= len(plan.replacements) == 1
                     self._move(root, old, new.layout._replace(sizes=old.layout.sizes), old if takes_over else new.owner)
         last = None
         while self._waiting:
@@ -139,6 +140,10 @@ class Consequences:
             pairs = {(x.owner, self._place(x)[1]) for x in outputs}
             if not len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs}):
                 raise Visible(Part.ALIAS, "the outputs would share storage with each other in another way")
+
+
+def _is_all_of_its_storage(x: Held) -> bool:
+    return x.base is None and x.form is not None and not x.form.sees_storage
 
 
 def _is_returned(node: fx.Node) -> bool:
