@@ -22,6 +22,7 @@ from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, TensorForm, is_data_dependent
 from fxproof.verify.replay.observation import Path, describe_error, leaves_by_path, output_name, seeded
 
+_UNUSUAL_SEED = 0x5EED_F00D
 _TRACED = Tensor | torch.SymInt | torch.SymBool | torch.SymFloat | int | float
 _PLAIN = str | bytes | complex | torch.dtype | torch.device | None
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
@@ -68,10 +69,13 @@ def trace(fn: Callable[..., Any], form: Form, point: Mapping[str, int]) -> Trace
         return tuple(leaf for leaf in results.values() if isinstance(leaf, _TRACED))
 
     try:
-        with _quietly(), seeded(0), torch.set_grad_enabled(torch.is_grad_enabled()):
+        with _quietly(), seeded(_UNUSUAL_SEED), torch.set_grad_enabled(torch.is_grad_enabled()):
             with mode:
                 fakes = _fakes(form, point, env)
+            generator = torch.get_rng_state()
             gm = _torch.trace_symbolic(flat, mode, fakes)
+            if not torch.equal(generator, torch.get_rng_state()):
+                raise Untraceable("it sets the state of the random generator, which a graph does not record")
     except Untraceable:
         raise
     except Exception as error:

@@ -71,20 +71,20 @@ class TestDataDependentSizes:
     @staticmethod
     def checked(counted, limit):
         def side(x, y):
-            rows = counted(x, y).nonzero()
+            rows, *_ = (z.nonzero() for z in counted(x, y))
             torch._check(rows.size(0) <= limit)
             return rows.size(0) * 0 + x
 
         return side
 
     def test_an_assertion_that_before_makes_too_is_proved(self):
-        side = lambda limit: self.checked(lambda x, y: x, limit)
+        side = lambda limit: self.checked(lambda x, y: [x], limit)
         assert validate(side(2**40), side(2**41), (R(4), R(5))).proved
         assert validate(side(2**41), side(2**40), (R(4), R(5))).status == "unknown"
 
     def test_equal_names_do_not_make_equal_sizes(self):
-        before = self.checked(lambda x, y: x, 2**40)
-        after = self.checked(lambda x, y: y, 2**40)
+        before = self.checked(lambda x, y: [x, y], 2**40)
+        after = self.checked(lambda x, y: [y, x], 2**40)
         assert validate(before, after, (R(4), R(5))).status == "unknown"
 
 
@@ -122,6 +122,16 @@ class TestWhatTracingBakesIn:
     def test_a_side_that_can_tell_it_is_traced_is_not_proved(self):
         side = lambda scale: lambda x: x * (scale if isinstance(x.size(0), int) else 1)
         assert validate(side(2), side(2), (R(4),)).cause is Cause.MALFORMED
+
+    def test_seeding_is_not_lost_in_the_trace(self):
+        reseeding = lambda x: (torch.manual_seed(0), torch.rand_like(x))[1]
+        assert validate(reseeding, torch.rand_like, (R(4),)).cause is Cause.MALFORMED
+
+    def test_a_generator_that_a_side_holds_is_put_back(self):
+        generator = torch.Generator().manual_seed(1)
+        state, noise = generator.get_state(), lambda x: torch.rand(x.shape, generator=generator)
+        assert validate(lambda x: x + noise(x), lambda x: x - noise(x), (R(4),)).status == "refuted"
+        assert torch.equal(generator.get_state(), state)
 
     def test_results_of_different_structure(self):
         assert validate(lambda x: {"a": x, "b": -x}, lambda x: {"b": -x, "a": x}, (R(4),)).proved

@@ -20,12 +20,16 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map, tree_unflatten
 
+from fxproof.verify._torch import schema_of, storage_id
+
 __all__ = [
     "FakeTensor",
     "HigherOrderOperator",
     "LazyGraphModule",
     "OpOverload",
     "keystr",
+    "schema_of",
+    "storage_id",
     "tree_flatten_with_path",
     "tree_leaves",
     "tree_map",
@@ -35,16 +39,12 @@ __all__ = [
 _EAGER = eval_frame.DynamoStance("force_eager")
 
 
-def storage_id(x: Tensor) -> int:
-    return x.untyped_storage()._cdata
+def generator_id(generator: torch.Generator) -> int:
+    return generator._cdata
 
 
 def version_of(x: Tensor) -> int:
     return 0 if x.is_inference() else x._version
-
-
-def schema_of(op: OpOverload) -> torch.FunctionSchema:
-    return op._schema
 
 
 def name_of(op: Any) -> str:

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fxproof.verify.replay._torch import OpOverload, ReplayMode, name_of, schema_of, tree_leaves, tree_map
+from fxproof.verify.replay._torch import OpOverload, ReplayMode, generator_id, name_of, schema_of, tree_leaves, tree_map
 
 MAX_ELEMENTS = 2**25 + 2**10  # in one tensor
 MAX_PRODUCTS = 2**28  # in one matrix product
@@ -101,6 +101,13 @@ class Guarded(ReplayMode):
         self.work = 0  # in elements, with a fixed charge for each op
         self.intervened = False  # a run without this mode would not be safe
         self.filled = False
+        self.generators: dict[int, tuple[torch.Generator, Tensor]] = {}  # those that a side holds, as it found them
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        while self.generators:
+            generator, state = self.generators.popitem()[1]
+            generator.set_state(state)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -108,6 +115,9 @@ class Guarded(ReplayMode):
             return func(*args, **kwargs)
         self.ops.add(func)
         self.work += 2000
+        if (generator := kwargs.get("generator")) is not None:
+            self.intervened = True
+            self.generators.setdefault(generator_id(generator), (generator, generator.get_state()))
         if func.is_view:
             return self._within_storage(func(*args, **kwargs))
         result = _handler(func)(self, func, args, kwargs)

@@ -95,7 +95,7 @@ def test_a_small_difference_that_float64_keeps_is_not_rounding():
 
 
 def test_uninitialised_memory_never_refutes():
-    assert validate(torch.zeros_like, torch.empty_like, (R(5),)).status == "unknown"
+    assert validate(torch.ones_like, torch.empty_like, (R(5),)).status == "unknown"
     assert (
         validate(lambda x: torch.empty_like(x) > 5, lambda x: x != x + 0 * x, (V(1, 2, dtype=torch.int8),)).status
         == "unknown"
