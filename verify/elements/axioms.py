@@ -9,8 +9,24 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, permutations
 from typing import NamedTuple
 
-from fxproof.verify.arith.terms import BOOL, INT, Bool, Expr, Int, Term, and_, eq, implies, mul, not_, or_
-from fxproof.verify.arith.terms import sort_of, substitute, subterms, symbols
+from fxproof.verify.arith.terms import (
+    BOOL,
+    INT,
+    Bool,
+    Expr,
+    Int,
+    Term,
+    and_,
+    eq,
+    implies,
+    mul,
+    not_,
+    or_,
+    sort_of,
+    substitute,
+    subterms,
+    symbols,
+)
 from fxproof.verify.elements import floats, folds
 from fxproof.verify.elements.folds import Fold
 from fxproof.verify.scope import Index, fresh_index, scope, within

@@ -10,9 +10,22 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
-from fxproof.verify.arith.terms import BOOL, INT, Bool, Expr, Term, apply, builtin, eq, implies, ite, ne
+from fxproof.verify.arith.terms import (
+    BOOL,
+    INT,
+    Bool,
+    Expr,
+    Term,
+    apply,
+    builtin,
+    eq,
+    implies,
+    ite,
+    ne,
+    sort_of,
+    symbol,
+)
 from fxproof.verify.arith.terms import rebuild as rebuilt
-from fxproof.verify.arith.terms import sort_of, symbol
 from fxproof.verify.elements import floats, folds, integers
 from fxproof.verify.elements.bits import BITWISE, Bits
 from fxproof.verify.elements.floats import FORMATS, REAL

@@ -6,16 +6,19 @@ few identities, so that most equal floats are one term. The test suite has Z3 pr
 
 import math
 import operator
+import struct
 from collections.abc import Callable
 from fractions import Fraction
 
-from fxproof.verify.arith.terms import BOOL, Bool, Term, and_, apply, eq, ite, not_, or_
+from fxproof.verify.arith.terms import BOOL, Bool, Int, Term, and_, apply, eq, ite, not_, or_
+from fxproof.verify.elements import integers
 from fxproof.verify.scope import scope
 
 # Bits of exponent and of significand.
 FORMATS = {"float16": (5, 11), "bfloat16": (8, 8), "float32": (8, 24), "float64": (11, 53)}
 HALVES = ("float16", "bfloat16")
 REAL = "Real"
+_PACKED = {"float16": "e", "bfloat16": "f", "float32": "f", "float64": "d"}  # a bfloat16 is the top of a float32
 
 
 def rounded(value: float | int, sort: str) -> float:
@@ -166,6 +169,25 @@ def same_but_for_zero_sign(a: Term, b: Term) -> Bool:
 def sign_bit(x: Term) -> Bool:
     value = value_of(x)
     return apply("sign_bit", BOOL, x) if value is None else math.copysign(1, value) < 0
+
+
+def bits_of(x: Term, integer: str) -> Int:
+    """The signed integer with the same bits."""
+    if (value := value_of(x)) is not None and not math.isnan(value):
+        packed = struct.pack(f">{_PACKED[x.sort]}", value)
+        return int.from_bytes(packed[: sum(FORMATS[x.sort]) // 8], signed=True)
+    return x.args[0] if _is(x, "from bits") else integers.ranged("bits", integer, x)
+
+
+def from_bits(bits: Int, sort: str) -> Term:
+    if isinstance(bits, int):
+        code = f">{_PACKED[sort]}"
+        packed = bits.to_bytes(sum(FORMATS[sort]) // 8, signed=True).ljust(struct.calcsize(code), b"\0")
+        if not math.isnan(value := struct.unpack(code, packed)[0]):
+            return constant(value, sort)
+    elif integers.name_and_dtype(bits)[0] == "bits" and _operand(bits).sort == sort:
+        return _operand(bits)
+    return apply("from bits", sort, bits)
 
 
 def extreme(name: str, a: Term, b: Term, *, greatest: bool) -> Term:

@@ -39,6 +39,11 @@ def fold(kind: str, sort: str, extents: Sequence[Int], body: Callable[[Index], A
     return Fold(kind, sort, tuple(i for i, _ in kept), tuple(size for _, size in kept), body(index), extras).term()
 
 
+def together(*elements: Expr) -> Term:
+    """The body of a fold over several rows at once."""
+    return apply("together", "Elements", *elements)
+
+
 def parse(x: Expr) -> Fold | None:
     if not isinstance(x, Term) or x.op != "apply" or not x.name.startswith(_PREFIX):
         return None

@@ -77,6 +77,18 @@ def cast(x: Element, source: torch.dtype, target: torch.dtype) -> Element:
     return _as_float(x, source, target) if target.is_floating_point else integers.wrap(x, name_of(target))
 
 
+def reinterpret(x: Element, source: torch.dtype, target: torch.dtype) -> Element:
+    """The same bits as another dtype of the same width."""
+    if not source.is_floating_point and not target.is_floating_point:
+        return cast(x, source, target)
+    covers(scope().contract is not Contract.FAST, "the bits of a real number")
+    signed = getattr(torch, f"int{8 * source.itemsize}")
+    if isinstance(x, Term) and x.op == "ite":
+        return ite(x.args[0], *(reinterpret(y, source, target) for y in x.args[1:]))  # type: ignore[arg-type]
+    bits = floats.bits_of(x, name_of(signed)) if source.is_floating_point else x
+    return floats.from_bits(bits, name_of(target)) if target.is_floating_point else bits
+
+
 def is_constant(x: Element) -> bool:
     return not isinstance(x, Term) or floats.value_of(x) is not None
 

@@ -2,6 +2,8 @@
 
 from fxproof.verify.ops import (  # noqa: F401
     arithmetic,
+    choices,
+    composites,
     copies,
     factories,
     functions,
@@ -9,6 +11,9 @@ from fxproof.verify.ops import (  # noqa: F401
     logic,
     products,
     reductions,
+    rows,
     scalars,
+    scatters,
+    statistics,
     views,
 )

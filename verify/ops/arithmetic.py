@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 import torch
 
@@ -22,8 +23,8 @@ from fxproof.verify.ops.promotion import (
     result_dtype,
 )
 from fxproof.verify.ops.table import ZeroSign, aten, means
-from fxproof.verify.scope import covers, require, require_everywhere, rounds_by_layout, surely
-from fxproof.verify.tensors.tensor import Tensor
+from fxproof.verify.scope import covers, require, require_everywhere, surely
+from fxproof.verify.tensors.tensor import Tensor, fresh
 
 KEPT = ZeroSign.KEPT
 
@@ -43,10 +44,8 @@ def _scaled(combine: Callable[..., Element], a: Operand, b: Operand, alpha: Scal
     factor = from_scalar(alpha, dtype)
     if is_exact(dtype) or alpha in (1, -1):
         return pointwise(lambda x, y: combine(x, values.mul(y, factor, dtype), dtype), a, b, dtype=dtype)
-    rounds_by_layout()  # the vector kernel fuses the two operations, and the scalar one may not
-    wide = from_scalar(alpha, values.compute_dtype(dtype))
-    signed = wide if combine is values.add else floats.neg(wide)
-    return pointwise(lambda x, y: values.unknown("add with alpha", dtype, x, y, signed), a, b, dtype=dtype)
+    # The vector kernel fuses the two operations, and the scalar one may not.
+    return function_of(aten.add.Tensor, a, b, alpha if combine is values.add else -alpha, dtype=dtype)
 
 
 @means(aten.add.Tensor, aten.add.Scalar, zero_sign=KEPT)
@@ -86,6 +85,12 @@ def multiply(a: Operand, b: Operand) -> Tensor:
     return pointwise(lambda x, y: values.mul(x, y, dtype), a, b, dtype=dtype)
 
 
+@means(aten.mul_.Scalar)
+def multiply_in_place(x: Tensor, other: Scalar) -> Tensor:
+    """Torch puts the number first here, so half precision rounds it."""
+    return multiply(other, x)
+
+
 @means(
     aten.div.Tensor, aten.div.Scalar, aten.true_divide.Tensor, aten.true_divide.Scalar, zero_sign=ZeroSign.KEPT_IN_FIRST
 )
@@ -94,7 +99,7 @@ def divide(a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Tenso
     if rounding_mode is not None:
         require(rounding_mode in ("floor", "trunc"))
         quotient = integers.truncated_quotient if rounding_mode == "trunc" else lambda x, y: x // y
-        return _integer_division(f"{rounding_mode} division", quotient, a, b)
+        return _integer_division(aten.div.Tensor_mode, quotient, a, b, rounding_mode)
     second = as_tensor(b)
     if second.device != common_device(as_tensor(a), second):  # accelerators multiply by a number's reciprocal
         covers(
@@ -103,18 +108,18 @@ def divide(a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Tenso
     return _scaling(floats.div, a, b, float_dtype(a, b))
 
 
-def _integer_division(name: str, compute: Callable[[Int, Int], Int], a: Operand, b: Operand) -> Tensor:
+def _integer_division(op: Any, compute: Callable[[Int, Int], Int], a: Operand, b: Operand, *mode: str) -> Tensor:
     dtype = result_dtype(a, b)
     require(dtype is not torch.bool)
     if dtype.is_floating_point:
         covers(not is_half(dtype) or is_exactly(b, dtype), "a wider divisor")
         covers(as_tensor(b).device == common_device(as_tensor(a), as_tensor(b)), "a number on this device")
-        return function_of(name, a, b)
+        return function_of(op, a, b, *mode)
     smallest = integers.RANGES[name_of(dtype)].start
 
     def is_safe(x: Int, y: Int) -> Bool:
         overflows = and_(eq(x, smallest), eq(y, -1))
-        return and_(ne(y, 0), or_(not_(overflows), apply(f"{name} of {dtype} survives overflow", BOOL)))
+        return and_(ne(y, 0), or_(not_(overflows), apply(f"overflow survives {op} {mode} of {dtype}", BOOL)))
 
     safe = pointwise(is_safe, a, b, dtype=dtype, result=torch.bool)
     require_everywhere(safe.sizes, safe.element)
@@ -128,12 +133,12 @@ def floor_divide(a: Operand, b: Operand) -> Tensor:
 
 @means(aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor)
 def remainder(a: Operand, b: Operand) -> Tensor:
-    return _integer_division("remainder", lambda x, y: x % y, a, b)
+    return _integer_division(aten.remainder.Tensor, lambda x, y: x % y, a, b)
 
 
 @means(aten.fmod.Tensor, aten.fmod.Scalar)
 def fmod(a: Operand, b: Operand) -> Tensor:
-    return _integer_division("fmod", lambda x, y: x - y * integers.truncated_quotient(x, y), a, b)
+    return _integer_division(aten.fmod.Tensor, lambda x, y: x - y * integers.truncated_quotient(x, y), a, b)
 
 
 @means(aten.neg.default, zero_sign=KEPT)
@@ -165,6 +170,27 @@ def reciprocal(x: Tensor) -> Tensor:
     return pointwise(lambda a: values.in_compute_dtype(floats.div, dtype, from_scalar(1, dtype), a), x, dtype=dtype)
 
 
+_ROOTS: dict[float, Callable[[Tensor], Tensor]] = {
+    0.5: partial(function_of, aten.sqrt.default),
+    -0.5: partial(function_of, aten.rsqrt.default),
+    -1: reciprocal,
+}
+
+
+@means(aten.pow.Tensor_Tensor)
+def power_by_tensor(x: Tensor, exponent: Tensor) -> Tensor:
+    dtype = result_dtype(x, exponent)
+    covers(dtype is not torch.bool and (not is_half(dtype) or is_exactly(exponent, dtype)), "these dtypes")
+    return function_of(aten.pow.Tensor_Tensor, x, exponent, dtype=dtype)
+
+
+@means(aten.pow.Scalar)
+def exponential(base: Scalar, exponent: Tensor) -> Tensor:
+    dtype = result_dtype(base, exponent)
+    covers(dtype is exponent.dtype is not torch.bool and base != 1, "this base")
+    return fresh(exponent, function_of(aten.pow.Scalar, base, exponent, dtype=dtype).element)
+
+
 @means(aten.pow.Tensor_Scalar)
 def power(x: Tensor, exponent: Scalar) -> Tensor:
     dtype = result_dtype(x, exponent)
@@ -172,9 +198,11 @@ def power(x: Tensor, exponent: Scalar) -> Tensor:
     assert isinstance(exponent, int | float)
     require(dtype.is_floating_point or exponent >= 0)
     unrolled = range(9) if is_exact(dtype) else range(3 if is_half(dtype) or x.device != CPU else 4)
+    if exponent in _ROOTS and (is_exact(dtype) or (x.dtype is dtype and x.device == CPU and not is_half(dtype))):
+        return _ROOTS[exponent](x)
     if exponent not in unrolled:
         covers(dtype.is_floating_point and is_exactly(exponent, dtype), "this exponent")
-        return function_of(f"power {float(exponent)}", x, dtype=dtype)
+        return function_of(aten.pow.Tensor_Scalar, x, exponent, dtype=dtype)
 
     def element(a: Element) -> Element:
         return reduce(partial(values.mul, dtype=dtype), [a] * int(exponent) or [from_scalar(1, dtype)])

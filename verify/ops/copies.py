@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate
+from typing import Any
 
 import torch
 
-from fxproof.verify.arith.terms import Bool, Int, and_, eq, ite, mul, or_
-from fxproof.verify.elements.values import Element, Scalar, cast, from_scalar
+from fxproof.verify.arith.terms import Bool, Int, and_, eq, ite, maximum, minimum, mul, or_
+from fxproof.verify.elements.values import MODELLED, Element, Scalar, cast, from_scalar
 from fxproof.verify.ops import views
 from fxproof.verify.ops.promotion import checked_scalar, common_device
 from fxproof.verify.ops.table import ZeroSign, aten, means, prims
@@ -97,6 +98,14 @@ def diagonal_scatter(x: Tensor, src: Tensor, offset: Int, dim1: Int, dim2: Int) 
     return _scattered(x, window, src)
 
 
+@means(aten.as_strided_scatter.default, zero_sign=KEPT)
+def as_strided_scatter(x: Tensor, src: Tensor, size: Sequence[Int], stride: Sequence[Int]) -> Tensor:
+    """An explicit offset counts from the start of the storage, which a layout does not show."""
+    window = views.strided(x, size, stride, -x.offset)
+    _same_sizes(window, src)
+    return _scattered(x, window, src)
+
+
 @means(aten.cat.default, zero_sign=KEPT)
 def cat(tensors: Sequence[Tensor], dim: Int = 0) -> Tensor:
     require(bool(tensors), all(x.rank for x in tensors))
@@ -147,7 +156,7 @@ def repeat(x: Tensor, repeats: Sequence[Int]) -> Tensor:
     return fresh(x, element, [size * count for size, count in pairs])
 
 
-@means(aten.flip.default, prims.rev.default, zero_sign=KEPT)
+@means(aten.flip.default, zero_sign=KEPT)
 def flip(x: Tensor, dims: Sequence[Int]) -> Tensor:
     flipped = axes(dims, x.rank)
 
@@ -155,6 +164,12 @@ def flip(x: Tensor, dims: Sequence[Int]) -> Tensor:
         return x[[x.sizes[d] - 1 - k if d in flipped else k for d, k in enumerate(i)]]
 
     return fresh(x, element, strides=strides_like(x.layout))
+
+
+@means(prims.rev.default, zero_sign=KEPT)
+def reverse(x: Tensor, dims: Sequence[int]) -> Tensor:
+    covers(all(0 <= d < x.rank for d in dims))
+    return flip(x, dims)
 
 
 @means(aten.roll.default, zero_sign=KEPT)
@@ -179,10 +194,15 @@ def _rolled_strides(x: Tensor) -> Index:
     return contiguous_strides(x.sizes)
 
 
+def _widths(x: Tensor, pad: Sequence[Int]) -> list[tuple[Int, Int]]:
+    """What is added before and after each dim. Torch lists the last dim first."""
+    return [*[(0, 0)] * (x.rank - len(pad) // 2), *reversed(list(zip(pad[::2], pad[1::2], strict=True)))]
+
+
 @means(aten.constant_pad_nd.default, zero_sign=KEPT)
 def constant_pad(x: Tensor, pad: Sequence[Int], value: Scalar) -> Tensor:
     require(len(pad) % 2 == 0, len(pad) <= 2 * x.rank)
-    widths = [*[(0, 0)] * (x.rank - len(pad) // 2), *reversed(list(zip(pad[::2], pad[1::2], strict=True)))]
+    widths = _widths(x, pad)
     sizes = tuple(size + before + after for size, (before, after) in zip(x.sizes, widths, strict=True))
     for size, (before, after), padded in zip(x.sizes, widths, sizes, strict=True):
         covers(known(and_(before >= 0, after >= 0)) or surely(and_(size + before > 0, size + after > 0, padded > 0)))
@@ -197,6 +217,28 @@ def constant_pad(x: Tensor, pad: Sequence[Int], value: Scalar) -> Tensor:
     if x.strides != contiguous_strides(x.sizes) and not decide(or_(*(width > 0 for width in pad))):
         strides = strides_like(x.layout._replace(sizes=sizes))  # only cut, so torch clones a slice
     return fresh(x, element, sizes, strides)
+
+
+def _border(op: Any, inward: Callable[[Int, Int], Int], *, reflects: bool) -> None:
+    @means(op, zero_sign=KEPT)
+    def meaning(x: Tensor, padding: Sequence[Int]) -> Tensor:
+        count = int(op.__name__.partition("d.")[0][-1])
+        covers(len(padding) == 2 * count and x.rank - count in (1, 2) and x.dtype in MODELLED - {torch.bool})
+        covers(surely(and_(*(n > 0 for n in x.sizes), *(n >= 0 for n in padding))), "these sizes or widths")
+        widths = _widths(x, padding)
+        require(*(width < size for size, pair in zip(x.sizes, widths, strict=True) for width in pair if reflects))
+        sizes = tuple(size + sum(pair) for size, pair in zip(x.sizes, widths, strict=True))
+
+        def element(i: Index) -> Element:
+            return x[[k if w == (0, 0) else inward(k - w[0], n) for k, w, n in zip(i, widths, x.sizes, strict=True)]]
+
+        return fresh(x, element, sizes, suggested_strides(sizes, x.layout))
+
+
+for _op in (aten.reflection_pad1d, aten.reflection_pad2d):
+    _border(_op.default, lambda k, size: ite(k < 0, -k, ite(k < size, k, 2 * size - 2 - k)), reflects=True)
+for _op in (aten.replication_pad1d, aten.replication_pad2d):
+    _border(_op.default, lambda k, size: minimum(maximum(k, 0), size - 1), reflects=False)
 
 
 def _triangle(x: Tensor, keeps: Callable[[Int], Bool]) -> Tensor:

@@ -27,15 +27,12 @@ def _ops(names: str) -> frozenset[str]:
 
 # Kernels with no meaning of their own, whose results always have new storage.
 _PURE = _ops("""
-    convolution convolution_backward native_layer_norm native_layer_norm_backward native_group_norm
-    native_group_norm_backward _native_batch_norm_legit_no_training _native_batch_norm_legit_functional var var_mean std
-    std_mean linalg_vector_norm logsumexp cumprod cummax cummin topk sort median nonzero masked_select _unique2
-    _local_scalar_dense _safe_softmax _softmax_backward_data _log_softmax_backward_data embedding_dense_backward
-    _embedding_bag _embedding_bag_forward_only slice_backward select_backward index_put _unsafe_index _unsafe_index_put
-    index_add index_copy index_fill scatter scatter_add scatter_reduce masked_scatter searchsorted bucketize
+    convolution convolution_backward native_group_norm native_group_norm_backward _native_batch_norm_legit_no_training
+    _native_batch_norm_legit_functional sort median nonzero masked_select _unique2 _local_scalar_dense _embedding_bag
+    _embedding_bag_forward_only _unsafe_index _unsafe_index_put scatter masked_scatter searchsorted bucketize
     repeat_interleave max_pool2d_with_indices max_pool2d_with_indices_backward avg_pool2d avg_pool2d_backward
-    _adaptive_avg_pool2d upsample_nearest2d upsample_bilinear2d reflection_pad1d reflection_pad2d replication_pad1d
-    replication_pad2d nll_loss_forward nll_loss_backward mse_loss glu eye linspace im2col col2im pixel_shuffle
+    _adaptive_avg_pool2d upsample_nearest2d upsample_bilinear2d nll_loss_forward nll_loss_backward mse_loss glu linspace
+    im2col col2im pixel_shuffle
 """)
 _ATTENTION = _ops("""
     _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward
@@ -59,7 +56,7 @@ _UNMARKED_WRITERS = _ops("""
 _BIT_CASTS = (aten.view.dtype, aten.view_copy.dtype)
 _SIGN_READERS = ("copysign", "copysign_", "signbit", "hash_tensor", "view_of_dtype")
 # These copy their operand's whole storage.
-SEE_STORAGE = _ops("copy slice_scatter select_scatter diagonal_scatter")
+SEE_STORAGE = _ops("copy slice_scatter select_scatter diagonal_scatter as_strided_scatter")
 
 
 def effect_of(op: Any, args: tuple[Any, ...], *, has_meaning: bool) -> Effect:
@@ -78,7 +75,9 @@ def effect_of(op: Any, args: tuple[Any, ...], *, has_meaning: bool) -> Effect:
             return effect
     if op in MEANINGS and not MEANINGS[op].given:
         aliases = any(result.alias_info for result in schema_of(op).returns) or "unsafe" in name
-        return Effect.VIEW if aliases or name in SEE_STORAGE else Effect.PURE
+        if aliases or name in SEE_STORAGE:
+            return Effect.VIEW
+        return Effect.UNKNOWN if is_composite(op) else Effect.PURE
     is_pointwise = name.startswith("aten::") and torch.Tag.pointwise in op.tags and not is_composite(op)
     is_plain = torch.Tag.nondeterministic_seeded not in op.tags and not any(r.alias_info for r in schema_of(op).returns)
     return Effect.PURE if is_pointwise and is_plain else Effect.UNKNOWN

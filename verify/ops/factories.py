@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from fxproof.verify.arith.terms import Int, and_, eq, or_
-from fxproof.verify.elements.values import Element, Scalar, cast, is_integer, scalar_dtype
-from fxproof.verify.ops.promotion import CPU, checked_scalar, default_dtype
+from fxproof.verify.arith.terms import Int, and_, eq, ite, or_
+from fxproof.verify.elements import values
+from fxproof.verify.elements.values import MODELLED, Element, Scalar, cast, from_scalar, is_integer, scalar_dtype
+from fxproof.verify.ops.promotion import CPU, checked_scalar, default_dtype, result_dtype
 from fxproof.verify.ops.table import ZeroSign, aten, means, prims
-from fxproof.verify.scope import Index, covers, decide, require, surely
+from fxproof.verify.scope import Index, covers, decide, known, require, rounds_by_layout, surely
 from fxproof.verify.tensors.layout import Layout, contiguous_strides, strides_like
 from fxproof.verify.tensors.tensor import Tensor
 
@@ -75,30 +76,59 @@ _filled_with(0.0, aten.zeros.default, aten.zeros_like.default, aten.new_zeros.de
 _filled_with(1.0, aten.ones.default, aten.ones_like.default, aten.new_ones.default)
 
 
+@means(aten.eye.default, aten.eye.m, factory=True)
+def eye(n: Int, m: Int | None = None, *, dtype: Dtype, device: Device) -> Tensor:
+    to = dtype or torch.get_default_dtype()
+    return _made([n, n if m is None else m], to, device, lambda i: cast(eq(*i), torch.bool, to))
+
+
 @means(aten.arange.default, aten.arange.start, aten.arange.start_step, factory=True)
 def arange(*, start: Scalar = 0, end: Scalar, step: Scalar = 1, dtype: Dtype, device: Device) -> Tensor:
-    covers(all(scalar_dtype(x) is torch.int64 for x in (start, end, step)), "bounds that are not integers")
-    assert not isinstance(start, float) and not isinstance(end, float) and not isinstance(step, float)
-    dtype = dtype or torch.int64
+    bounds, unit = _in_units(start, end, step)
+    to = dtype or result_dtype(start, end, step)
+    covers(to in MODELLED - {torch.bool} and (to.is_floating_point or result_dtype(start, end, step) is torch.int64))
+    first, last, gap = bounds
+    length = _length(first, last, gap)
+    # Torch works the length out in doubles, unless the result is int64.
+    small = and_(*(and_(x > -(2**52), x < 2**52) for x in bounds))
+    covers(to is torch.int64 or surely(or_(small, and_(eq(first, 0), eq(gap, 1)))), "huge bounds")
+    for x in bounds:
+        checked_scalar(x, torch.int64)
+    if is_integer(to):
+        return _made([length], to, device, lambda i: cast(first + i[0] * gap, torch.int64, to))
+    # Vector kernels add the lane to a rounded base, which is exact only for small numbers.
+    limit = round(1 / torch.finfo(to).eps)
+    is_exact = values.is_exact(to) or and_(*(and_(x >= -limit, x <= limit) for x in bounds))
+    is_exact = known(is_exact) or is_exact
+    rounds_by_layout(is_exact is not True)
+
+    def element(i: Index) -> Element:
+        exact = values.mul(cast(first + i[0] * gap, torch.int64, to), from_scalar(unit, to), to)
+        return ite(is_exact, exact, values.unknown(f"arange in steps of {unit}", to, *bounds, *i))
+
+    return _made([length], to, device, element)
+
+
+def _in_units(*bounds: Scalar) -> tuple[list[Int], float]:
+    """The bounds as multiples of a power of two."""
+    covers(all(scalar_dtype(x) is torch.int64 or isinstance(x, float) for x in bounds), "these bounds")
+    fractions = [x for x in bounds if isinstance(x, float)]
+    covers(all((x * 256).is_integer() and repr(x) != "-0.0" for x in fractions), "bounds that are rounded")
+    scale = max((x.as_integer_ratio()[1] for x in fractions), default=1)
+    return [int(x * scale) if isinstance(x, float) else x * scale for x in bounds], 1 / scale
+
+
+def _length(start: Int, end: Int, step: Int) -> Int:
     if decide(step > 0):
         require(end >= start)
-        length = end - start if step == 1 else (end - start + step - 1) // step
-    else:
-        require(step < 0, end <= start)
-        length = (start - end - step - 1) // -step
-    # Torch works the length out in doubles, unless the result is int64.
-    small = and_(*(and_(x > -(2**52), x < 2**52) for x in (start, end)))
-    covers(dtype is torch.int64 or surely(or_(small, and_(eq(start, 0), eq(step, 1)))), "huge bounds")
-    if not is_integer(dtype):  # vector kernels add the lane to a rounded base, which is exact only for small numbers
-        limit = round(2 / torch.finfo(dtype).eps) if dtype.is_floating_point else 0
-        covers(surely(and_(*(and_(x >= -limit, x <= limit) for x in (start, end)))), "numbers that may be rounded")
-    first, gap = (checked_scalar(x, torch.int64) for x in (start, step))
-    return _made([length], dtype, device, lambda i: cast(first + i[0] * gap, torch.int64, dtype))
+        return end - start if step == 1 else (end - start + step - 1) // step
+    require(step < 0, end <= start)
+    return (start - end - step - 1) // -step
 
 
 @means(prims.iota.default, factory=True)
 def iota(length: Int, *, start: Int, step: Int, dtype: torch.dtype, device: Device) -> Tensor:
     covers(is_integer(dtype), "this dtype")
-    require(length >= 0)
+    covers(surely(length >= 0), "a length that may be negative")
     steps = arange(start=start, end=start + length * step, step=step, dtype=dtype, device=device)
     return _made([length], dtype, device, steps.element)

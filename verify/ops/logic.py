@@ -1,5 +1,6 @@
-"""Pointwise comparisons, bit operations, and ops that choose between elements."""
+"""Pointwise comparisons and bit operations."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,13 +8,13 @@ import torch
 
 from fxproof.verify.arith.terms import Bool, Int, and_, ite, ne, not_, or_
 from fxproof.verify.elements import floats, integers, values
-from fxproof.verify.elements.values import Element, Scalar, at_most, cast, equal, from_scalar, less, name_of
-from fxproof.verify.ops.promotion import Operand, checked_scalar, float_dtype, pointwise, result_dtype
+from fxproof.verify.elements.values import Element, at_most, cast, equal, from_scalar, less, name_of
+from fxproof.verify.ops.promotion import Operand, float_dtype, pointwise, result_dtype
 from fxproof.verify.ops.table import ZeroSign, aten, means
 from fxproof.verify.scope import covers, require
-from fxproof.verify.tensors.tensor import Tensor, fresh
+from fxproof.verify.tensors.tensor import Tensor
 
-KEPT, LOST = ZeroSign.KEPT, ZeroSign.LOST
+LOST = ZeroSign.LOST
 
 
 def _comparison(packet: Any, test: Callable[[Element, Element, torch.dtype], Bool]) -> None:
@@ -34,6 +35,20 @@ _comparison(aten.ge, lambda x, y, dtype: at_most(y, x, dtype))
 @means(aten.isnan.default, zero_sign=LOST)
 def isnan(x: Tensor) -> Tensor:
     return pointwise(lambda a: not_(equal(a, a, x.dtype)), x, dtype=x.dtype, result=torch.bool)
+
+
+def _infinity_test(op: Any, signs: tuple[int, ...], *, follows_layout: bool) -> None:
+    @means(op, zero_sign=LOST)
+    def meaning(x: Tensor) -> Tensor:
+        covers(x.dtype.is_floating_point, "this dtype")
+        infinities = [from_scalar(sign * math.inf, x.dtype) for sign in signs]
+        found = pointwise(lambda a: or_(*(floats.equal(a, y) for y in infinities)), x, dtype=x.dtype, result=torch.bool)
+        return pointwise(lambda a, _: a, found, 0, dtype=torch.bool) if follows_layout else found
+
+
+_infinity_test(aten.isinf.default, (1, -1), follows_layout=True)
+_infinity_test(aten.isposinf.default, (1,), follows_layout=False)
+_infinity_test(aten.isneginf.default, (-1,), follows_layout=False)
 
 
 @means(aten.logical_not.default, zero_sign=LOST)
@@ -94,60 +109,6 @@ def _shift(direction: str, by_power: Callable[[Int, int], Int]) -> None:
 
 _shift("left", lambda x, power: x * power)
 _shift("right", lambda x, power: x // power)
-
-
-@means(aten.where.self, zero_sign=KEPT)
-def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    covers(condition.dtype is torch.bool, "a condition that is not boolean")
-    return pointwise(ite, condition, a, b, dtype=result_dtype(a, b), uncast=(0,))
-
-
-@means(aten.masked_fill.Scalar, zero_sign=KEPT)
-def masked_fill(x: Tensor, mask: Tensor, value: Scalar) -> Tensor:
-    require(mask.dtype is torch.bool)
-    filler = checked_scalar(value, x.dtype)
-    filled = pointwise(lambda a, hidden: ite(hidden, filler, a), x, mask, dtype=x.dtype, uncast=(1,))
-    return fresh(filled, filled.element)
-
-
-def _extreme(name: str, *, greatest: bool) -> None:
-    @means(getattr(aten, name).default, zero_sign=KEPT)
-    def extreme(a: Tensor, b: Tensor) -> Tensor:
-        dtype = result_dtype(a, b)
-
-        def element(x: Element, y: Element) -> Element:
-            best = values.extreme(name, x, y, dtype, greatest=greatest)
-            if name.startswith("f") and dtype.is_floating_point:  # fmax and fmin skip a NaN
-                return ite(floats.is_nan(x), y, ite(floats.is_nan(y), x, best))
-            return best
-
-        return pointwise(element, a, b, dtype=dtype)
-
-
-for _name in ("maximum", "minimum", "fmax", "fmin"):
-    _extreme(_name, greatest="max" in _name)
-
-
-@means(aten.clamp.default, aten.clamp_min.default, aten.clamp_max.default, zero_sign=KEPT)
-def clamp(x: Tensor, *, min: Scalar | None = None, max: Scalar | None = None) -> Tensor:  # noqa: A002
-    bounds = [(bound, greatest) for bound, greatest in ((min, True), (max, False)) if bound is not None]
-    require(bool(bounds))
-    dtype = result_dtype(x, *(bound for bound, _ in bounds))
-    covers(dtype is not torch.bool and all(bound == bound for bound, _ in bounds), "these bounds")
-    limits = [(checked_scalar(bound, dtype), greatest) for bound, greatest in bounds]
-
-    def element(a: Element) -> Element:
-        for limit, greatest in limits:
-            a = values.extreme(f"clamp {greatest} of {len(limits)}", a, limit, dtype, greatest=greatest)
-        return a
-
-    return pointwise(element, x, dtype=dtype)
-
-
-@means(aten.relu.default, zero_sign=KEPT)
-def relu(x: Tensor) -> Tensor:
-    require(x.dtype is not torch.bool)
-    return clamp(x, min=0)
 
 
 @means(aten.signbit.default)

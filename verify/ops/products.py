@@ -12,7 +12,7 @@ from fxproof.verify.ops.copies import broadcast_like
 from fxproof.verify.ops.promotion import CPU, checked_scalar
 from fxproof.verify.ops.reductions import total
 from fxproof.verify.ops.table import ZeroSign, aten, means
-from fxproof.verify.scope import Index, covers, require, rounds_by_layout
+from fxproof.verify.scope import Index, covers, require, rounds_by_layout, surely
 from fxproof.verify.tensors.tensor import Tensor, fresh
 
 KEPT = ZeroSign.KEPT
@@ -53,6 +53,7 @@ def _products(plain: object, added: object, ranks: tuple[int, int]) -> None:
         covers(c.device == a.device and all(type(x) in (int, float) for x in (alpha, beta)))
         covers(dtype.is_floating_point or (type(alpha) is int and type(beta) is int), "a fractional scale")
         scale, weight = checked_scalar(alpha, wide), checked_scalar(beta, wide)
+        covers(surely(a.sizes[-1] > 0) or b.rank > 1, "an empty vector")
         bias = broadcast_like(c, product(a, b))
 
         def element(i: Index) -> Element:

@@ -1,4 +1,4 @@
-"""Reductions, scans and other ops whose elements each depend on a whole row."""
+"""Sums, products, extremes and their positions."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from fxproof.verify.elements.values import MODELLED, Element, cast, from_scalar,
 from fxproof.verify.ops.promotion import CPU
 from fxproof.verify.ops.table import ZeroSign, aten, means
 from fxproof.verify.scope import Index, covers, require, rounds_by_layout
-from fxproof.verify.tensors.indices import axes, axis, replaced
+from fxproof.verify.tensors.indices import axes
 from fxproof.verify.tensors.tensor import Tensor, fresh
 
 KEPT = ZeroSign.KEPT
@@ -57,7 +57,7 @@ def _chosen(x: Tensor, dims: Dims) -> list[int]:
     return [d for d in range(x.rank) if d in named]
 
 
-def _accumulator(x: Tensor, dtype: torch.dtype | None) -> torch.dtype:
+def accumulator(x: Tensor, dtype: torch.dtype | None) -> torch.dtype:
     dtype = dtype or (x.dtype if x.dtype.is_floating_point else torch.int64)
     rounds_by_layout(dtype.is_floating_point)
     return dtype
@@ -65,7 +65,7 @@ def _accumulator(x: Tensor, dtype: torch.dtype | None) -> torch.dtype:
 
 @means(aten.sum.default, aten.sum.dim_IntList, zero_sign=KEPT)
 def sum_(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
-    to = _accumulator(x, dtype)
+    to = accumulator(x, dtype)
     return reduced(x, dim, keepdim, lambda sizes, row: total(sizes, lambda k: cast(row(k), x.dtype, to), to), to)
 
 
@@ -74,7 +74,7 @@ def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dty
     to = dtype or x.dtype
     require(to.is_floating_point)
     covers(to is x.dtype or not values.is_half(to), "a mean in half precision of another dtype")
-    wide = values.compute_dtype(_accumulator(x, to))
+    wide = values.compute_dtype(accumulator(x, to))
 
     def combine(sizes: Index, row: Row) -> Element:
         count = mul(*sizes)
@@ -86,17 +86,17 @@ def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dty
     return reduced(x, dim, keepdim, combine, to)
 
 
-def _of_row(kind: str, dtype: torch.dtype, sizes: Index, row: Row) -> Element:
+def single_or_fold(kind: str, dtype: torch.dtype, sizes: Index, row: Row) -> Element:
     """A fold that gives a row of one element back."""
     return row((0,) * len(sizes)) if mul(*sizes) == 1 else fold(kind, sort_of(dtype), sizes, row)
 
 
 @means(aten.prod.default, aten.prod.dim_int, zero_sign=KEPT)
 def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
-    to = _accumulator(x, dtype)
+    to = accumulator(x, dtype)
 
     def combine(sizes: Index, row: Row) -> Element:
-        product = _of_row("product", to, sizes, lambda k: cast(row(k), x.dtype, to))
+        product = single_or_fold("product", to, sizes, lambda k: cast(row(k), x.dtype, to))
         return integers.wrap(product, name_of(to)) if values.is_integer(to) else product
 
     return reduced(x, dim, keepdim, combine, to)
@@ -109,7 +109,7 @@ def _any_or_all(packet: Any, invert: Callable[[Any], Any]) -> None:
         to = torch.uint8 if x.dtype is torch.uint8 else torch.bool
 
         def combine(sizes: Index, row: Row) -> Element:
-            found = _of_row(folds.ANY, torch.bool, sizes, lambda k: invert(cast(row(k), x.dtype, torch.bool)))
+            found = single_or_fold(folds.ANY, torch.bool, sizes, lambda k: invert(cast(row(k), x.dtype, torch.bool)))
             return cast(invert(found), torch.bool, to)
 
         return reduced(x, dim, keepdim, combine, to)
@@ -119,30 +119,30 @@ _any_or_all(aten.any, lambda x: x)
 _any_or_all(aten.all, not_)
 
 
-def _nonempty(x: Tensor, dims: Dims) -> None:
+def require_nonempty(x: Tensor, dims: Dims) -> None:
     require(*(x.sizes[d] > 0 for d in _chosen(x, dims)))
 
 
 def _extremes(kind: str) -> None:
     @means(getattr(aten, f"a{kind}").default, getattr(aten, kind).default, zero_sign=KEPT)
     def extreme(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        _nonempty(x, dim)
+        require_nonempty(x, dim)
         rounds_by_layout(
             x.dtype.is_floating_point and mul(*(x.sizes[d] for d in _chosen(x, dim))) != 1
         )  # which zero wins
 
         def combine(sizes: Index, row: Row) -> Element:
             if x.dtype is not torch.bool:
-                return _of_row(kind, x.dtype, sizes, row)
+                return single_or_fold(kind, x.dtype, sizes, row)
             invert = not_ if kind == folds.MIN else lambda a: a
-            return invert(_of_row(folds.ANY, x.dtype, sizes, lambda k: invert(row(k))))
+            return invert(single_or_fold(folds.ANY, x.dtype, sizes, lambda k: invert(row(k))))
 
         return reduced(x, dim, keepdim, combine)
 
     @means(getattr(aten, f"arg{kind}").default, zero_sign=ZeroSign.LOST)
     def position(x: Tensor, dim: Int | None = None, keepdim: bool = False) -> Tensor:
         require(x.dtype is not torch.bool)
-        _nonempty(x, dim)
+        require_nonempty(x, dim)
 
         def combine(sizes: Index, row: Row) -> Element:
             # The first least float is the first greatest of their negations, and a NaN wins either way.
@@ -160,37 +160,3 @@ def _extremes(kind: str) -> None:
 
 _extremes(folds.MAX)
 _extremes(folds.MIN)
-
-
-def along(
-    x: Tensor, dim: Int, element: Callable[[Index, Row, Int], Element], dtype: torch.dtype | None = None
-) -> Tensor:
-    """`element` gets the size of the dim, the elements along it, and a position in it."""
-    covers(x.rank > 0 and x.dtype in MODELLED)
-    d = axis(dim, x.rank)
-    return fresh(x, lambda i: element((x.sizes[d],), lambda k: x[replaced(i, d, k[0])], i[d]), dtype=dtype)
-
-
-@means(aten.cumsum.default, zero_sign=KEPT)
-def cumsum(x: Tensor, dim: Int, *, dtype: torch.dtype | None) -> Tensor:
-    to = _accumulator(x, dtype)
-    covers(to is not torch.bool and to in MODELLED)
-
-    def element(sizes: Index, row: Row, at: Int) -> Element:
-        if is_exact(to):
-            return total((at + 1,), lambda k: cast(row(k), x.dtype, to), to)
-        return fold("running sum", sort_of(to), sizes, lambda k: cast(row(k), x.dtype, to), at)
-
-    return along(x, dim, element, to)
-
-
-def _softmax(op: Any, kind: str) -> None:
-    @means(op, zero_sign=ZeroSign.LOST if kind == "softmax" else KEPT)
-    def meaning(x: Tensor, dim: Int, half_to_float: bool) -> Tensor:
-        covers(x.dtype.is_floating_point and not half_to_float)
-        rounds_by_layout()
-        return along(x, dim, lambda sizes, row, at: fold(kind, sort_of(x.dtype), sizes, row, at))
-
-
-_softmax(aten._softmax.default, "softmax")
-_softmax(aten._log_softmax.default, "log softmax")

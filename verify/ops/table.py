@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 import torch
 
 from fxproof.verify._torch import OpOverload, schema_of
-from fxproof.verify.scope import NoMeaning, covers
+from fxproof.verify.arith.terms import apply
+from fxproof.verify.scope import NoMeaning, covers, scope
+from fxproof.verify.tensors.tensor import Tensor
 
 aten, prims = torch.ops.aten, torch.ops.prims
 F = TypeVar("F", bound=Callable[..., Any])
@@ -72,6 +74,11 @@ def bind(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, 
 
 
 @cache
+def _takes_all(compute: Callable[..., Any]) -> bool:
+    return inspect.getfullargspec(compute).varargs is not None
+
+
+@cache
 def _parameters(op: OpOverload, compute: Callable[..., Any]) -> list[str | None]:
     """The parameter that takes each argument, if any does."""
     parameters, names = inspect.signature(compute).parameters, signature(op)
@@ -83,9 +90,16 @@ def _parameters(op: OpOverload, compute: Callable[..., Any]) -> list[str | None]
 
 def call_meaning(op: Any, meaning: Meaning, args: Sequence[Any]) -> Any:
     """Every argument counts: one that the meaning does not read must have a value that changes nothing."""
-    if meaning.given or not isinstance(op, OpOverload):
+    if not isinstance(op, OpOverload):
         covers(not any(isinstance(x, dict) for x in args), "keyword arguments")
         return meaning.compute(*args)
+    results = meaning.compute(*args) if _takes_all(meaning.compute) else meaning.compute(**_read(op, meaning, args))
+    if scope().nan_bits and not meaning.factory and op is not aten.clone.default:
+        return tuple(_own_nans(op, x) for x in results) if isinstance(results, tuple) else _own_nans(op, results)
+    return results
+
+
+def _read(op: OpOverload, meaning: Meaning, args: Sequence[Any]) -> dict[str, Any]:
     read = {}
     for (name, default), parameter, x in zip(
         signature(op).items(), _parameters(op, meaning.compute), args, strict=True
@@ -94,4 +108,11 @@ def call_meaning(op: Any, meaning: Meaning, args: Sequence[Any]) -> Any:
             read[parameter] = x
         elif not any(type(x) is type(y) and x == y for y in (default, _HARMLESS.get(name, default))):
             raise NoMeaning(f"{name}={x}")
-    return meaning.compute(**read)
+    return read
+
+
+def _own_nans(op: OpOverload, x: Any) -> Any:
+    """Many bfloat16 kernels pass through float32, even those that only move elements, and so change a NaN's bits."""
+    if not isinstance(x, Tensor) or x.dtype is not torch.bfloat16 or x.base is not None:
+        return x
+    return Tensor(x.layout, lambda i: apply(f"NaN as {op} leaves it", x[i].sort, x[i]))

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+import torch
+
 from fxproof.verify.arith.terms import BOOL, Bool, Int, add, and_, apply, eq, ite, mul, ne, or_
-from fxproof.verify.ops.table import ZeroSign, aten, means, prims
+from fxproof.verify.elements.values import MODELLED, reinterpret
+from fxproof.verify.ops.table import ZeroSign, aten, means
 from fxproof.verify.scope import Index, Undecided, covers, decide, known, larger, require, smaller, surely, within
 from fxproof.verify.tensors.indices import (
     axes,
@@ -24,21 +27,19 @@ MAX_SIZE = 2**63 - 1
 _MOST_PIECES = 256
 
 
-@means(aten.alias.default, aten.detach.default, aten.lift_fresh.default, prims.view_of.default, zero_sign=KEPT)
+@means(aten.alias.default, aten.detach.default, aten.lift_fresh.default, zero_sign=KEPT)
 def alias(x: Tensor) -> Tensor:
     return view(x, x.sizes, x.strides, lambda i: i, lambda i: (True, i))
 
 
-def _requested_sizes(x: Tensor, shape: Sequence[Int]) -> Index:
-    count, sizes = mul(*x.sizes), tuple(shape)
+def requested_sizes(own: Index, shape: Sequence[Int]) -> Index:
+    count, sizes = mul(*own), tuple(shape)
     if -1 in sizes:
         dim = sizes.index(-1)
         others = replaced(sizes, dim)
         require(*(size > 0 for size in others))
         sizes = replaced(sizes, dim, quotient(count, mul(*others)))
-    covers(
-        all(isinstance(size, int) or surely(size >= 0) or size in x.sizes for size in shape), "a size that may be -1"
-    )
+    covers(all(isinstance(size, int) or surely(size >= 0) or size in own for size in shape), "a size that may be -1")
     require(*(size >= 0 for size in sizes if isinstance(size, int)), eq(mul(*sizes), count))
     return sizes
 
@@ -55,7 +56,7 @@ def _reshaped(x: Tensor, sizes: Index, strides: Index) -> Tensor:
 
 @means(aten.view.default, aten._unsafe_view.default, zero_sign=KEPT)
 def view_as(x: Tensor, shape: Sequence[Int]) -> Tensor:
-    sizes = _requested_sizes(x, shape)
+    sizes = requested_sizes(x.sizes, shape)
     try:
         strides = view_strides(x.layout, sizes)
     except Undecided:
@@ -67,10 +68,18 @@ def view_as(x: Tensor, shape: Sequence[Int]) -> Tensor:
 
 @means(aten.reshape.default, zero_sign=KEPT)
 def reshape(x: Tensor, shape: Sequence[Int]) -> Tensor:
-    sizes = _requested_sizes(x, shape)
+    sizes = requested_sizes(x.sizes, shape)
     if (strides := view_strides(x.layout, sizes)) is not None:
         return _reshaped(x, sizes, strides)
     return fresh(x, lambda i: x[reshape_index(i, sizes, x.sizes)], sizes)
+
+
+@means(aten.view.dtype)
+def view_dtype(x: Tensor, dtype: torch.dtype) -> Tensor:
+    if dtype is x.dtype:
+        return alias(x)
+    covers(dtype.itemsize == x.dtype.itemsize and {dtype, x.dtype} <= MODELLED - {torch.bool}, "these dtypes")
+    return Tensor(x.layout._replace(dtype=dtype), lambda i: reinterpret(x[i], x.dtype, dtype), x)
 
 
 @means(aten.permute.default, zero_sign=KEPT)
@@ -240,6 +249,20 @@ def diagonal(x: Tensor, offset: Int, dim1: Int, dim2: Int) -> Tensor:
     )
 
 
+def _nesting(sizes: Sequence[Int], strides: Sequence[Int]) -> list[int] | None:
+    """The dims, innermost first, when each steps over all that the ones before it reach."""
+    order: list[int] = []
+    left, reach = [d for d, size in enumerate(sizes) if size != 1], add()
+    while left:
+        inner = (d for d in left if all(known(strides[d] <= strides[e]) for e in left))
+        if (d := next(inner, None)) is None or not known(strides[d] > reach):
+            return None
+        order.append(d)
+        left.remove(d)
+        reach += (sizes[d] - 1) * strides[d]
+    return order
+
+
 def strided(owner: Tensor, sizes: Sequence[Int], strides: Sequence[Int], start: Int) -> Tensor:
     """`as_strided`, given the tensor that owns the storage and an offset from its first element."""
     require(len(sizes) == len(strides))
@@ -253,7 +276,14 @@ def strided(owner: Tensor, sizes: Sequence[Int], strides: Sequence[Int], start: 
         found = unflatten(add(start, *map(mul, i, strides)), [owner.sizes[d] for d in outermost_first])
         return [found[outermost_first.index(d)] if d in outermost_first else 0 for d in range(owner.rank)]
 
-    return view(owner, sizes, strides, to_base, None, start)
+    def locate(i: Index) -> tuple[Bool, Index]:
+        rest, place = add(-start, *map(mul, i, owner.strides)), [0] * len(sizes)
+        for d in reversed(nested or ()):
+            place[d], rest = rest // strides[d], rest % strides[d]  # type: ignore[call-overload]
+        return and_(eq(rest, 0), within(place, sizes)), tuple(place)
+
+    nested = _nesting(sizes, strides)
+    return view(owner, sizes, strides, to_base, None if nested is None else locate, start)
 
 
 means(strided, zero_sign=KEPT)(strided)

@@ -1,0 +1,150 @@
+"""Scans, softmax and sorting: ops that turn each row into another."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from fxproof.verify.arith.terms import INT, Int, and_, eq
+from fxproof.verify.elements import floats, folds, integers
+from fxproof.verify.elements.folds import fold, together
+from fxproof.verify.elements.values import MODELLED, Element, cast, is_exact, name_of, sort_of
+from fxproof.verify.ops.functions import real
+from fxproof.verify.ops.promotion import CPU
+from fxproof.verify.ops.reductions import Row, accumulator, total
+from fxproof.verify.ops.table import ZeroSign, aten, means
+from fxproof.verify.scope import Index, covers, require, rounds_by_layout, surely
+from fxproof.verify.tensors.indices import axis, replaced
+from fxproof.verify.tensors.layout import strides_like
+from fxproof.verify.tensors.tensor import Tensor, fresh
+
+KEPT = ZeroSign.KEPT
+OfRow = Callable[[Index, Row, Int], Element]  # from the size of the dim, the elements along it, and a position in it
+
+
+def along(x: Tensor, dim: Int, element: OfRow, dtype: torch.dtype | None = None) -> Tensor:
+    covers(x.rank > 0 and x.dtype in MODELLED)
+    d = axis(dim, x.rank)
+    return fresh(x, lambda i: element((x.sizes[d],), lambda k: x[replaced(i, d, k[0])], i[d]), dtype=dtype)
+
+
+@means(aten.cumsum.default, zero_sign=KEPT)
+def cumsum(x: Tensor, dim: Int, *, dtype: torch.dtype | None) -> Tensor:
+    to = accumulator(x, dtype)
+    covers(to is not torch.bool and to in MODELLED)
+
+    def element(sizes: Index, row: Row, at: Int) -> Element:
+        if is_exact(to):
+            return total((at + 1,), lambda k: cast(row(k), x.dtype, to), to)
+        seen = (at + 1,) if x.device == CPU else sizes  # only the CPU is known to scan from left to right
+        return fold("running sum", sort_of(to), seen, lambda k: cast(row(k), x.dtype, to), at)
+
+    return along(x, dim, element, to)
+
+
+@means(aten.cumprod.default, zero_sign=KEPT)
+def cumprod(x: Tensor, dim: Int, *, dtype: torch.dtype | None) -> Tensor:
+    to = accumulator(x, dtype)
+    covers(to is not torch.bool and to in MODELLED)
+
+    def element(sizes: Index, row: Row, at: Int) -> Element:
+        product = fold("cumprod", sort_of(to), sizes, lambda k: cast(row(k), x.dtype, to), at)
+        return product if to.is_floating_point else integers.wrap(product, name_of(to))
+
+    return along(x, dim, element, to)
+
+
+def _softmax_of_reals(kind: str, sizes: Index, row: Row, at: Int) -> Element:
+    peak = fold(folds.MAX, floats.REAL, sizes, row)
+    shifted = floats.sub(row((at,)), peak)
+    mass = total(sizes, lambda k: real(aten.exp.default, floats.sub(row(k), peak)), torch.float64)
+    if kind == "log softmax":
+        return floats.sub(shifted, real(aten.log.default, mass))
+    return floats.div(real(aten.exp.default, shifted), mass)
+
+
+def _row_kernel(op: Any, kind: str, zero_sign: ZeroSign) -> None:
+    @means(op, zero_sign=zero_sign)
+    def meaning(x: Tensor, dim: Int, *, half_to_float: bool = False) -> Tensor:
+        covers(x.dtype.is_floating_point and not half_to_float)
+        rounds_by_layout()
+        if is_exact(x.dtype) and "softmax" in kind:
+            return along(x, dim, lambda *row: _softmax_of_reals(kind, *row))
+        return along(x, dim, lambda sizes, row, at: fold(kind, sort_of(x.dtype), sizes, row, at))
+
+
+_row_kernel(aten._softmax.default, "softmax", ZeroSign.LOST)
+_row_kernel(aten._log_softmax.default, "log softmax", KEPT)
+_row_kernel(aten.logcumsumexp.default, "logcumsumexp", KEPT)
+
+
+@means(aten._safe_softmax.default, zero_sign=ZeroSign.LOST)
+def safe_softmax(x: Tensor, dim: Int) -> Tensor:
+    covers(x.dtype.is_floating_point and x.strides == fresh(x, x.element).strides, "this dtype or layout")
+    rounds_by_layout()
+    if is_exact(x.dtype):
+        return along(x, dim, lambda *row: _softmax_of_reals("softmax", *row))
+    return along(x, dim, lambda sizes, row, at: fold("safe softmax", sort_of(x.dtype), sizes, row, at))
+
+
+def _softmax_gradient(op: Any, kind: str, of_reals: Callable[[Index, Row, Row, Index], Element]) -> None:
+    @means(op, zero_sign=KEPT)
+    def meaning(gradient: Tensor, y: Tensor, dim: Int, input_dtype: torch.dtype) -> Tensor:
+        covers(y.dtype.is_floating_point and gradient.dtype is y.dtype is input_dtype and y.dtype in MODELLED)
+        covers(gradient.rank == y.rank > 0 and gradient.device == y.device)
+        covers(surely(and_(*map(eq, gradient.sizes, y.sizes))), "sizes that may differ")
+        rounds_by_layout()
+        d = axis(dim, y.rank)
+
+        def element(i: Index) -> Element:
+            g, p = ((lambda k, x=x: x[replaced(i, d, *k)]) for x in (gradient, y))
+            if is_exact(y.dtype):
+                return of_reals((y.sizes[d],), g, p, (i[d],))
+            return fold(kind, sort_of(y.dtype), (y.sizes[d],), lambda k: together(g(k), p(k)), i[d])
+
+        return fresh(gradient, element)
+
+
+def _real_softmax_gradient(sizes: Index, g: Row, y: Row, at: Index) -> Element:
+    return floats.mul(y(at), floats.sub(g(at), total(sizes, lambda k: floats.mul(g(k), y(k)), torch.float64)))
+
+
+def _real_log_softmax_gradient(sizes: Index, g: Row, y: Row, at: Index) -> Element:
+    return floats.sub(g(at), floats.mul(real(aten.exp.default, y(at)), total(sizes, g, torch.float64)))
+
+
+_softmax_gradient(aten._softmax_backward_data.default, "softmax gradient", _real_softmax_gradient)
+_softmax_gradient(aten._log_softmax_backward_data.default, "log softmax gradient", _real_log_softmax_gradient)
+
+
+def _selected(x: Tensor, dim: Int, kind: str, *settings: Element) -> tuple[Tensor, Tensor]:
+    """The elements that a kernel picks from each row, and their positions."""
+    covers(x.dtype is not torch.bool and x.device == CPU, "this dtype or device")  # others break ties as they like
+    name = folds.POSITION + kind
+    positions = along(x, dim, lambda sizes, row, at: fold(name, INT, sizes, row, at, *settings), torch.int64)
+    return fresh(x, lambda i: x[replaced(i, axis(dim, x.rank), positions[i])]), positions
+
+
+@means(aten.cummax.default, zero_sign=KEPT)
+def cummax(x: Tensor, dim: Int) -> tuple[Tensor, Tensor]:
+    return _selected(x, dim, "cummax")
+
+
+@means(aten.cummin.default, zero_sign=KEPT)
+def cummin(x: Tensor, dim: Int) -> tuple[Tensor, Tensor]:
+    return _selected(x, dim, "cummin")
+
+
+@means(aten.sort.stable, zero_sign=KEPT)
+def sort(x: Tensor, *, stable: bool | None, dim: Int, descending: bool) -> tuple[Tensor, ...]:
+    covers(stable is True, "a sort that need not be stable")
+    results = _selected(x, dim, "sorted", descending)
+    return tuple(fresh(y, y.element, strides=strides_like(x.layout)) for y in results)
+
+
+@means(aten.topk.default, zero_sign=KEPT)
+def topk(x: Tensor, k: Int, dim: Int, largest: bool, sorted: bool) -> tuple[Tensor, ...]:
+    results = _selected(x, dim, "top", k, largest, sorted)
+    d = axis(dim, x.rank)
+    require(k >= 0, k <= x.sizes[d])
+    return tuple(fresh(y, y.element, replaced(x.sizes, d, k)) for y in results)
