@@ -27,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="DIR",
         help="where to save reproducers (default: fxproof-reproducers in the root folder)",
     )
+    group.addoption("--audit-json", metavar="FILE", help="write the record that `fxproof audit FILE` reads")
     parser.addini("verify_passes", "more passes to watch, each as package.module:name", type="args")
 
 
@@ -37,3 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
         from fxproof.harness.plugin_run import register
 
         register(config)
+    if file := config.getoption("audit_json"):
+        from fxproof.harness.audit.plugin import Auditing
+
+        config.pluginmanager.register(Auditing(config, file), "fxproof-auditing")

@@ -126,7 +126,7 @@ class Adviser:
             if len(there) < len(about):
                 continue
             if not any(hasattr(self._declared(x), "vr") for x in symbols(*conditions)):
-                line = "; ".join(f"torch._check({show(x, there)})" for x in conditions)
+                line = "; ".join(f"torch._check({show(x, there).replace('%', ' % ')})" for x in conditions)
                 return advice._replace(line=line, where=f"{place}{', and export again' * self.exported}")
             marks = [self._marked(x, there) for x in conditions]
             if all(marks):

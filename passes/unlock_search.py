@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, permutations
 
-from fxproof.verify import Cause, Verdict
-from fxproof.verify.arith.terms import INT, Bool, Term, eq, mul, not_, substitute, subterms, symbols
+from fxproof.verify.arith.terms import INT, Bool, Term, eq, not_, substitute, subterms, symbols
 from fxproof.verify.graphs.judge import GraphObligation
 from fxproof.verify.shape_env import MAX_SIZE
 
@@ -93,8 +92,7 @@ class Search:
 
         stated = [x for x in self.stated if set(symbols(x)) <= set(about)]
         comparisons = [y for x in stated if x.op in ("le", "eq") for y in (x, not_(x))]
-        products = [mul(*about)] if len(about) > 1 else []
-        quantities: list[Term] = list(dict.fromkeys([*about, *(x for x in stated if x.sort == INT), *products]))  # type: ignore[list-item]
+        quantities: list[Term] = list(dict.fromkeys([*about, *(x for x in stated if x.sort == INT)]))
         for x in quantities:
             if type(n := substitute(x, self.traced)) is int:
                 if is_enough(x <= n):
@@ -112,17 +110,19 @@ class Search:
         yield from (eq(a, b) for a, b in combinations(about, 2))
 
 
-def smallest_failure(obligation: GraphObligation) -> tuple[dict[str, int], Verdict] | None:
-    """The least sizes, one after another, at which Z3 finds the obligation false; and its verdict there."""
+def smallest_failure(obligation: GraphObligation) -> dict[str, int] | None:
+    """The least sizes, one after another, at which Z3 finds the goal that failed to be false."""
+    goal = obligation.asked[-1][0]
 
     def fails(*conditions: Bool) -> bool:
-        is_possible = obligation.premises.extended(conditions).satisfiable()
-        return bool(is_possible) and obligation.retry(conditions).cause is Cause.NOT_REPLAYED
+        with obligation.judge.scope.entered():
+            narrower = goal._replace(given=(*goal.given, *conditions))
+            answer = GraphObligation(obligation.judge, obligation.claim).ask(narrower)
+        return not answer.proved and not answer.exhausted
 
-    pins: list[Bool] = []
-    point = {}
+    point: dict[Term, int] = {}
     guesses = [2, *_constants([obligation])]
     for x in sizes_in(obligation)[:MOST_SYMBOLS]:
-        point[x.name] = farthest(lambda k, x=x: fails(*pins, x <= k), MAX_SIZE, 0, guesses)  # type: ignore[misc]
-        pins.append(eq(x, point[x.name]))
-    return (point, obligation.retry(pins)) if fails(*pins) else None
+        pins = [eq(*pair) for pair in point.items()]
+        point[x] = farthest(lambda k, x=x, pins=pins: fails(*pins, x <= k), MAX_SIZE, 0, guesses)  # type: ignore[misc]
+    return {x.name: n for x, n in point.items()} if fails(*(eq(*pair) for pair in point.items())) else None

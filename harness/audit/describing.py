@@ -29,7 +29,8 @@ def _op(target: Any) -> str:
 
 
 def _module(node: fx.Node) -> str:
-    path = next(reversed(modules(node).values()), ("",))[0]
+    """The innermost one that has a name in the user's model."""
+    path = next((path for path, _ in reversed(modules(node).values()) if "__import_" not in path), "")
     path = re.sub(r"(?:\._modules)?\['?(\w+)'?\]", r".\1", path)
     return re.sub(r"^[LG]\.(?:(?:self|fn|args\.0)\b\.?)?", "", path)
 

@@ -10,6 +10,10 @@ from fxproof.harness.audit.record import Record
 from fxproof.harness.audit.rows import Row, by_pass, by_unlock, gain
 
 
+def _tone(row: Row) -> str:
+    return "fault" if row.is_fault else "skipped" if row.is_skip else "applied" if row.is_applied else "false"
+
+
 def page(record: Record, rows: list[Row]) -> str:
     graphs = {id(graph): k for k, graph in enumerate(record.graphs)}
     positions = {id(row): k for k, row in enumerate(rows)}
@@ -17,7 +21,11 @@ def page(record: Record, rows: list[Row]) -> str:
     data: dict[str, Any] = {
         "record": record.to_json(),
         "rows": [
-            {"module": row.module, "entries": [(graphs[id(x.graph)], remarks[id(x.remark)]) for x in row.entries]}
+            {
+                "module": row.module,
+                "tone": _tone(row),
+                "entries": [(graphs[id(x.graph)], remarks[id(x.remark)]) for x in row.entries],
+            }
             for row in rows
         ],
         "unlocks": [{"gain": gain(group), "rows": [positions[id(row)] for row in group]} for group in by_unlock(rows)],

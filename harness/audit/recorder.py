@@ -5,18 +5,17 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from torch import fx
 
 from fxproof.harness.audit._torch import compile_name
 from fxproof.harness.audit.describing import Describer
 from fxproof.harness.audit.graph_facts import add_facts
+from fxproof.harness.audit.mathematics import witness, written
 from fxproof.harness.audit.record import Graph, Node, Obligation, Record, Remark
 from fxproof.passes import remarks
 from fxproof.passes.unlock_names import names_of
-from fxproof.passes.unlock_search import smallest_failure
-from fxproof.verify import Cause, Verdict
+from fxproof.verify import Cause
 from fxproof.verify.graphs.judge import GraphObligation
 from fxproof.verify.rewriting import Rewriter
 
@@ -100,39 +99,24 @@ class _Recording:
         made.reason, made.part = self.describer.spelt(verdict.reason), verdict.part.value if verdict.part else ""
         _, made.before, made.after = self.sides.get(id(remark), (None, [], []))
         with _never_raising():
-            if verdict.obligation is not None:
+            if isinstance(verdict.obligation, GraphObligation):
                 made.obligation = self._obligation(verdict.obligation)
-                made.witness = self._witness(verdict)
+                if not verdict.proved and verdict.cause is not Cause.BUDGET:
+                    made.witness = self._witness(verdict.obligation)
             if remark.adviser:
                 line, made.unlock_at, made.condition = remark.adviser().advice(remark)
                 made.unlock = line or ""
         return made
 
-    def _obligation(self, obligation: Any) -> int:
+    def _obligation(self, obligation: GraphObligation) -> int:
         if id(obligation) not in self.obligations:
             script = obligation.smtlib()
             legend = "".join(f"; {symbol} is {name!a}\n" for symbol, name in self.names.items() if symbol in script)
-            self.graph.obligations.append(Obligation(self.describer.spelt(str(obligation)), legend + script))
+            self.graph.obligations.append(Obligation(written(obligation, self.names), legend + script))
             self.obligations[id(obligation)] = len(self.graph.obligations) - 1
         return self.obligations[id(obligation)]
 
-    def _witness(self, verdict: Verdict) -> str:
-        obligation = verdict.obligation
-        if (
-            verdict.proved
-            or verdict.cause not in (None, Cause.NOT_REPLAYED)
-            or not isinstance(obligation, GraphObligation)
-        ):
-            return ""
+    def _witness(self, obligation: GraphObligation) -> str:
         if id(obligation) not in self.witnesses:
-            parts = []
-            if found := smallest_failure(obligation):
-                point, there = found
-                if obligation.holds_as_traced():
-                    parts = [f"{self.names.get(symbol, symbol)} = {n}" for symbol, n in point.items()]
-                elif isinstance(there.obligation, GraphObligation):
-                    *_, candidate = there.obligation.candidates()
-                    values = ", ".join(dict.fromkeys(str(value) for _, _, value in candidate.elements))
-                    parts = [f"elements {values}"] * bool(values)
-            self.witnesses[id(obligation)] = ", ".join(parts)
+            self.witnesses[id(obligation)] = witness(obligation, self.names)
         return self.witnesses[id(obligation)]

@@ -77,7 +77,7 @@ def _lines(record: Record, view: View, command: str) -> Iterator[Text | str]:
         if (wanted is None or id(entry.node) in wanted) and (not view.passes or entry.remark.pass_name in view.passes)
     )
     if asked or view.obligation or view.smtlib:
-        near = [row for row in rows if row.is_skip or row.remark.outcome == "applied"]
+        near = [row for row in rows if row.is_skip or row.is_applied]
         is_one_node = len({node.name for _, node in asked or ()}) == 1
         shown = rows if view.everything or is_one_node or not near else near
         for row in shown:

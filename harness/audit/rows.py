@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from fxproof.harness.audit.record import APPLIED, FALSE_AS_TRACED, Graph, Node, Record, Remark
 
-# Faults, then near misses. An outcome that is not listed is another pass's wrong rewrite, or a later release's.
+# Faults, then near misses. An outcome that is not listed comes after these.
 _ORDER = (
     "error",
+    "applied, refuted",
     "false for some size",
     "out of budget",
     "no meaning for this op",
@@ -54,7 +55,16 @@ class Row:
 
     @property
     def is_skip(self) -> bool:
-        return self.remark.outcome not in (APPLIED, FALSE_AS_TRACED) or bool(self.remark.unlock)
+        return not self.is_applied and (self.remark.outcome != FALSE_AS_TRACED or bool(self.remark.unlock))
+
+    @property
+    def is_applied(self) -> bool:
+        """Another's pass, under the pytest plugin, may have applied what is not proved: `applied, refuted`."""
+        return self.remark.outcome.startswith(APPLIED)
+
+    @property
+    def is_fault(self) -> bool:
+        return self.remark.outcome in ("error", "applied, refuted")
 
 
 def counted(count: int, noun: str) -> str:
@@ -83,9 +93,10 @@ def _sameness(entry: Entry) -> Hashable:
 
 
 def rows_of(entries: Iterable[Entry]) -> list[Row]:
-    def nearness(row: Row) -> tuple[int, int]:
+    def nearness(row: Row) -> tuple[int, ...]:
         outcome = row.remark.outcome
-        return 1 if row.remark.unlock else 2 * _ORDER.index(outcome) if outcome in _ORDER else 0, -len(row.entries)
+        rank = _ORDER.index(outcome) if outcome in _ORDER else len(_ORDER)
+        return not row.is_fault, not row.remark.unlock, rank, -len(row.entries)
 
     return sorted(map(Row, grouped(entries, _sameness).values()), key=nearness)
 
@@ -108,6 +119,6 @@ def by_pass(rows: Iterable[Row]) -> list[tuple[str, int, int]]:
     """Each pass with its hits and skips, the busiest first."""
     hits, skips = Counter[str](), Counter[str]()
     for row in rows:
-        if row.is_skip or row.remark.outcome == APPLIED:
+        if row.is_skip or row.is_applied:
             (skips if row.is_skip else hits)[row.remark.pass_name] += len(row.entries)
     return sorted(((name, hits[name], skips[name]) for name in hits | skips), key=lambda x: (-x[1], -x[2], x[0]))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from rich.console import Console
 from rich.text import Text
 
 from fxproof.harness.audit.baseline import Stopped
-from fxproof.harness.audit.record import APPLIED, FALSE_AS_TRACED, Graph, Record
+from fxproof.harness.audit.record import FALSE_AS_TRACED, Graph, Record
 from fxproof.harness.audit.rows import Row, by_pass, by_unlock, counted, gain, size
 
 FIRST_ROWS = 6
@@ -31,7 +31,7 @@ def _heading(text: str) -> Iterator[Text | str]:
 
 
 def totals(record: Record, rows: list[Row]) -> Text:
-    applied = size(row for row in rows if row.remark.outcome == APPLIED)
+    applied = size(row for row in rows if row.is_applied)
     before, after = (sum(getattr(graph, name) for graph in record.graphs) for name in ("nodes_before", "nodes_after"))
     return Text.assemble(
         (record.target and f"{record.target}: ", "bold"),
@@ -69,7 +69,7 @@ def title(row: Row) -> Text:
 
 def answer(row: Row) -> Text:
     remark = row.remark
-    style = {APPLIED: "green", FALSE_AS_TRACED: "dim", "error": "bold red"}.get(remark.outcome, "yellow")
+    style = "bold red" if row.is_fault else "yellow" if row.is_skip else "green" if row.is_applied else "dim"
     part, witness = remark.part and f" [{remark.part}]", remark.witness and f", at {remark.witness}"
     return Text.assemble((remark.outcome, style), part, remark.reason and f": {remark.reason}", witness)
 
@@ -83,9 +83,9 @@ def _unlock(row: Row) -> Text:
 
 
 def _listed(rows: list[Row]) -> Iterator[Text]:
-    for row in rows:
-        yield _indented(2, title(row))
-        yield _indented(4, answer(row))
+    for _, (first, *others) in groupby(rows, key=lambda row: answer(row).plain):
+        yield _indented(2, answer(first))
+        yield from (_indented(4, title(row)) for row in (first, *others))
 
 
 def overview(record: Record, rows: list[Row], command: str, *, everything: bool, whole: bool) -> Iterator[Text | str]:
@@ -94,8 +94,8 @@ def overview(record: Record, rows: list[Row], command: str, *, everything: bool,
     yield totals(record, rows)
     yield from pass_table(rows)
     unlocks = by_unlock(rows)
-    faults = [row for row in rows if row.remark.outcome == "error"]
-    others = [row for row in rows if row.is_skip and not row.remark.unlock and row not in faults]
+    faults = [row for row in rows if row.is_fault]
+    others = [row for row in rows if row.is_skip and not row.remark.unlock and not row.is_fault]
     shown: list[Row] = []
 
     def first(some: list[Row], most: int) -> list[Row]:
@@ -104,7 +104,7 @@ def overview(record: Record, rows: list[Row], command: str, *, everything: bool,
         return chosen
 
     if chosen := first(faults, 2):
-        yield from (*_heading("Errors"), *_listed(chosen))
+        yield from (*_heading("Faults"), *_listed(chosen))
     for group in unlocks if whole else unlocks[:3]:
         if chosen := first(group, 2):
             lead = Text(f"This unlocks {counted(gain(group), 'fold')}: ", "bold")
@@ -112,14 +112,14 @@ def overview(record: Record, rows: list[Row], command: str, *, everything: bool,
     if chosen := first(others, FIRST_ROWS):
         yield from (*_heading("Other skips" if unlocks else "Skipped"), *_listed(chosen))
     false = [row for row in rows if row.remark.outcome == FALSE_AS_TRACED and not row.is_skip]
-    if whole and (applied := [row for row in rows if row.remark.outcome == APPLIED]):
+    if whole and (applied := [row for row in rows if row.is_applied]):
         yield from (*_heading("Applied"), *(_indented(2, title(row)) for row in applied))
     if everything:
         if false:
             yield from (*_heading("False even at the traced sizes"), *_listed(false))
         return
     yield ""
-    more = size(row for row in rows if row.is_skip) - size(shown)
+    more = size(row for row in rows if row.is_skip or row.is_fault) - size(shown)
     hidden = [f"{counted(more, 'more skip')}"] * bool(more)
     hidden += [f"{counted(size(false), 'proposal')} false at the traced sizes"] * bool(false)
     if hidden:

@@ -1,4 +1,4 @@
-const APPLIED = "applied", FALSE = "false at the traced sizes", BATCH = 200;
+const APPLIED = "applied", BATCH = 200;
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
 const graphs = data.record.graphs ?? [];
@@ -28,9 +28,7 @@ const rows = data.rows.map((row) => {
   const first = entryOf(row.entries[0]), { remark, node } = first;
   const words = [remark.pass_name, remark.reason, remark.unlock, sourceOf(node), node.op, row.module];
   const text = [...words, ...row.entries.map(([g, r]) => graphs[g].remarks[r].node)].join(" ").toLowerCase();
-  const isFault = /error|refuted/.test(remark.outcome);
-  const tone = remark.outcome === APPLIED ? "applied" : remark.outcome === FALSE && !remark.unlock ? "false" : isFault ? "fault" : "skipped";
-  return { ...row, ...first, text, tone };
+  return { ...row, ...first, text };
 });
 
 function visible() {
@@ -173,7 +171,7 @@ function choose(row, position = 0) {
     remark.unlock && unlockBox(remark),
     h("div", { className: "pictures" },
       figure("Before", remark.before, "skipped"),
-      figure(remark.outcome === APPLIED ? "After" : "Proposed", remark.after, "applied")),
+      figure(row.tone === "applied" ? "After" : "Proposed", remark.after, "applied")),
     asked && folded("Obligation", () => asked.text, true),
     asked && folded("SMT-LIB", () => asked.smtlib),
   ];
