@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 import torch
 from compiling import REPEAT, gradient, watching
-from torch._dynamo.utils import counters
 
 from fxproof.passes import inductor
 from fxproof.passes.inductor import ProvedPasses
@@ -18,7 +17,7 @@ pytestmark = pytest.mark.no_verify_rewrites  # that flag turns the caches off
 @pytest.fixture
 def cold_cache():
     """Empty graph caches that keep the C++ already built."""
-    with torch.compiler.config.patch(cache_key_tag=uuid.uuid4().hex):
+    with torch.compiler.config.patch(cache_key_tag=uuid.uuid4().hex), torch._inductor.config.patch(fx_graph_cache=True):
         yield
 
 
@@ -62,31 +61,23 @@ def test_a_backward_folded_under_one_check_is_not_reused_under_a_wider_one(cold_
     assert (narrow, wide) == (5, 8)
 
 
-WARM = """
-import torch
+STEP = """
+import sys, torch
 from compiling import gradient, repeats, watching
 from torch._dynamo.utils import counters
 
-def step(rows):
-    with watching() as seen:
-        model = torch.compile(repeats, backend="fxproof", dynamic=True)
-        gradient(model, torch.ones(rows, 5))
-    return len(seen.graphs), counters["aot_autograd"]["autograd_cache_hit"], counters["inductor"]["fxgraph_cache_hit"]
+with watching() as seen:
+    gradient(torch.compile(repeats, backend="fxproof", dynamic=True), torch.ones(int(sys.argv[1]), 5))
+print(len(seen.graphs), counters["aot_autograd"]["autograd_cache_hit"], counters["inductor"]["fxgraph_cache_hit"])
 """
 
 
-def test_a_new_process_hits_the_cache_at_another_size_and_calls_no_pass(cold_cache):
-    counters.clear()
-    exec(WARM, here := {})
-    assert here["step"](4) == (2, 0, 0)
-    env = {
-        **os.environ,
-        "PYTHONHASHSEED": "123",
-        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1] / "cases"), os.environ.get("PYTHONPATH", "")]),
-        "TORCH_COMPILE_CACHE_KEY_TAG": torch.compiler.config.cache_key_tag,
-    }
-    there = subprocess.run([sys.executable, "-c", WARM + "print(step(9))"], env=env, capture_output=True, text=True)
-    assert there.stdout.strip() == "(0, 1, 2)", there.stderr
+def test_a_new_process_hits_the_cache_at_another_size_and_calls_no_pass():
+    env, cases = {**os.environ, "TORCH_COMPILE_CACHE_KEY_TAG": uuid.uuid4().hex}, Path(__file__).parents[1] / "cases"
+    for rows, graphs_and_hits in (("6", "2 0 0"), ("9", "0 1 2")):
+        env["PYTHONHASHSEED"] = rows
+        run = subprocess.run([sys.executable, "-c", STEP, rows], env=env, cwd=cases, capture_output=True, text=True)
+        assert run.stdout.strip() == graphs_and_hits, run.stderr
 
 
 def test_the_key_follows_the_contract_the_passes_and_both_switches(monkeypatch):
