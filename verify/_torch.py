@@ -3,18 +3,14 @@
 import fxproof.verify.torch_support  # noqa: F401
 
 # isort: split
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
-from torch.utils._python_dispatch import _disable_current_modes
 
 __all__ = ["FakeTensor", "FakeTensorMode", "HigherOrderOperator", "OpOverload", "OpOverloadPacket"]
-
-outside_modes = _disable_current_modes
 
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:
@@ -37,17 +33,15 @@ def expression_as_traced(value: torch.SymInt | torch.SymBool | torch.SymFloat) -
 
 
 def fake_tensor(
-    mode: FakeTensorMode,
-    sizes: Sequence[Any],
-    strides: Sequence[Any],
-    dtype: torch.dtype,
-    device: torch.device,
-    shares: tuple[torch.Tensor, Any] | None,
+    mode: FakeTensorMode, storage: torch.Tensor | tuple[Any, torch.dtype], device: torch.device, *layout: Any
 ) -> FakeTensor:
-    """Built as the fake cache builds its results: no op runs, so no guard is added and nothing is cached."""
+    """Sizes, strides and offset over the storage of a fake tensor, or over a new one of some length and dtype.
+
+    No fake op runs, so no guard is added and nothing is cached.
+    """
     no_guards = mode.shape_env.suppress_guards() if mode.shape_env else nullcontext()
-    with outside_modes(), in_kernel_invocation_manager(mode), no_guards:
-        tensor = torch.empty_strided(sizes, strides, dtype=dtype, device="meta")
-        if shares:
-            tensor.set_(shares[0].untyped_storage(), shares[1], sizes, strides)
+    with in_kernel_invocation_manager(mode), no_guards, torch._C._AutoDispatchBelowADInplaceOrView():
+        if isinstance(storage, tuple):
+            storage = torch.empty(storage[:1], dtype=storage[1], device="meta")
+        tensor = storage.as_strided(*layout)
     return FakeTensor(mode, tensor, device)

@@ -21,7 +21,8 @@ from fxproof.verify.tensors.layout import Layout, suggests_channels_last
 from fxproof.verify.tensors.tensor import Element, Tensor
 from fxproof.verify.verdict import Contract
 
-_OWN_KEYS = (int, Term, type(None), str, torch.dtype, torch.device, torch.layout, torch.memory_format)
+_NESTS = (tuple, list, dict, slice)
+_OWN_KEYS = {int, Term, type(None), str, torch.dtype, torch.device, torch.layout, torch.memory_format}
 
 
 class Operand:
@@ -39,14 +40,18 @@ class Foreign:
 
 def mapped(x: Any, leaf: Callable[[Any], Any]) -> Any:
     """The same nest of sequences and dicts, as tuples and dicts."""
-    if isinstance(x, tuple | list) and type(x) is not Layout:
-        return tuple([mapped(y, leaf) for y in x])
+    if not isinstance(x, _NESTS) or type(x) is Layout:
+        return leaf(x)
+    if isinstance(x, dict):
+        return {name: mapped(y, leaf) for name, y in x.items()}
     if isinstance(x, slice):
         return {slice: mapped((x.start, x.stop, x.step), leaf)}
-    return {name: mapped(y, leaf) for name, y in x.items()} if isinstance(x, dict) else leaf(x)
+    return tuple([mapped(y, leaf) if isinstance(y, _NESTS) else leaf(y) for y in x])
 
 
 def leaves(x: Any) -> list[Any]:
+    if not isinstance(x, _NESTS):
+        return [x]
     found: list[Any] = []
     mapped(x, found.append)
     return found
@@ -60,7 +65,7 @@ def _key(x: Any, tensor: Callable[[Any], Any]) -> Any:
     if kind is Layout or isinstance(x, Operand):
         return tensor(x)
     if kind is tuple:
-        return tuple([_key(y, tensor) for y in x])
+        return tuple([y if type(y) in _OWN_KEYS else _key(y, tensor) for y in x])
     if kind is dict:
         return dict, *((name, _key(y, tensor)) for name, y in x.items())
     if kind in (bool, float, complex):
@@ -181,10 +186,13 @@ class Forms:
             operands.append(x)
             return x.layout
 
-        bound = args if kwargs is None else bind_call(op, args, kwargs)
-        key = op, _key(bound, tensor)
-        if (form := self._known.get(key)) is None:
-            form = self._known[key] = Form(op, bound)
+        if kwargs and any(isinstance(x, Operand) for x in leaves(kwargs)):
+            args, kwargs = bind_call(op, args, kwargs), None
+        written = op, kwargs is None, _key(args, tensor), _key(kwargs or None, tensor)
+        if (form := self._known.get(written)) is None:
+            bound = args if kwargs is None else bind_call(op, args, kwargs)
+            key = op, _key(bound, lambda x: x.layout)
+            form = self._known[written] = self._known[key] = self._known.get(key) or Form(op, bound)
         return form, operands
 
     def relaid(self, form: Form, layouts: Sequence[Layout]) -> Form:

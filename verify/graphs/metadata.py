@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch import fx
 
 from fxproof.verify._torch import FakeTensor, FakeTensorMode, OpOverload, expression_as_traced, fake_tensor, schema_of
 from fxproof.verify.arith.sampling import Evaluator
-from fxproof.verify.arith.terms import BOOL, INT, Expr, Term, and_, maximum, substitute, subterms, symbol
+from fxproof.verify.arith.terms import BOOL, INT, Expr, Int, Term, add, and_, maximum, mul, substitute, subterms, symbol
 from fxproof.verify.elements.values import sort_of
 from fxproof.verify.fork import Fork
 from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped
@@ -20,7 +21,7 @@ from fxproof.verify.ops.effects import Effect
 from fxproof.verify.ops.table import signature
 from fxproof.verify.scope import Undecided, surely
 from fxproof.verify.shape_env import Untranslatable, shape_env_of, sympy_of, term_of
-from fxproof.verify.tensors.layout import Layout, unknown_strides
+from fxproof.verify.tensors.layout import Layout, dense_order, unknown_strides
 
 _MISSING = Foreign()
 
@@ -31,11 +32,19 @@ def is_expressible(x: Any) -> bool:
     return all(y.op != "apply" and y.sort in (INT, BOOL) for y in subterms(*parts))
 
 
+def _length(x: Layout) -> Int:
+    """Of the storage that a tensor needs."""
+    with suppress(Undecided):
+        if x.offset == 0 and dense_order(x) is not None:
+            return mul(*x.sizes)
+    return add(x.offset, 1, *((size - 1) * stride for size, stride in zip(x.sizes, x.strides, strict=True)))
+
+
 class Metadata:
     def __init__(self, gm: fx.GraphModule) -> None:
         self.gm, self.shape_env = gm, shape_env_of(gm)
         self._inferred: dict[Form, Any] = {}
-        self._torch_values: dict[Term, Any] = {}
+        self._torch_values: dict[Term | Layout, Any] = {}
         self._unnamed = itertools.count()
 
     def of_input(self, value: Any) -> Any:
@@ -119,9 +128,14 @@ class Metadata:
     def torch_value(self, x: Any, shares: torch.Tensor | None = None) -> Any:
         """A fake value for a layout or a term. `shares` is the fake tensor that owns the layout's storage."""
         if type(x) is Layout:
-            sizes, strides, offset = mapped((x.sizes, x.strides, x.offset), self.torch_value)
-            place = None if shares is None else (shares, shares.storage_offset() + offset)
-            return fake_tensor(self._mode, sizes, strides, x.dtype, x.device, place)
+            if x not in self._torch_values:
+                self._torch_values[x] = mapped((x.sizes, x.strides, x.offset, _length(x)), self.torch_value)
+            sizes, strides, offset, length = self._torch_values[x]
+            if shares is None:
+                return fake_tensor(self._mode, (length, x.dtype), x.device, sizes, strides, offset)
+            start = shares.storage_offset()
+            offset = offset if type(start) is int and not start else start + offset
+            return fake_tensor(self._mode, shares, x.device, sizes, strides, offset)
         if not isinstance(x, Term):
             return x
         if x not in self._torch_values:
