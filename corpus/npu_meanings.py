@@ -90,7 +90,7 @@ def _attention(
     weights = (scores - peak).exp()
     total = weights.sum(-1, keepdim=True)
     out = (weights / total @ v).to(query.dtype).permute([order.index(dim) for dim in range(4)]).contiguous()
-    return out.flatten(2) if packed else out, peak.repeat(1, 1, 1, 8), total.repeat(1, 1, 1, 8), query.new_empty(0)
+    return out.flatten(2) if packed else out, peak.repeat(1, 1, 1, 8), total.repeat(1, 1, 1, 8), query.new_zeros(0)
 
 
 def fusion_attention(*args: Any, **options: Any) -> tuple[Any, ...]:
@@ -99,7 +99,8 @@ def fusion_attention(*args: Any, **options: Any) -> tuple[Any, ...]:
 
 
 def fusion_attention_v3(*args: Any, **options: Any) -> tuple[Tensor, ...]:
-    return *_attention(*args, **options), torch.zeros(1, dtype=torch.int64), torch.zeros(1, dtype=torch.int64)
+    results = _attention(*args, **options)
+    return *results, *(results[0].new_zeros(1, dtype=torch.int64) for _ in ("seed", "offset"))
 
 
 MEANINGS: dict[str, Callable[..., Any]] = {

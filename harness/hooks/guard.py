@@ -18,6 +18,7 @@ from fxproof.harness.hooks.recording import Recording, subject_in
 from fxproof.harness.hooks.rewrites import Rewrite, shape_env_in
 from fxproof.harness.hooks.spans import watch
 from fxproof.harness.hooks.watcher import unwatched
+from fxproof.verify import Contract
 
 log = logging.getLogger("fxproof.guard")
 
@@ -46,17 +47,20 @@ def _as_returned(result: Any, before: Recording, modified: bool) -> Any:
     return before.subject if subject_in(result) else result
 
 
-def guarded(fx_pass: Callable[..., Any], *, accept_rounding: bool = False) -> Callable[..., Any]:
+def guarded(
+    fx_pass: Callable[..., Any], *, contract: Contract | str = Contract.VALUE, accept_rounding: bool = False
+) -> Callable[..., Any]:
     """The same pass, of which only proved rewrites take effect. With `accept_rounding`, rounding-only ones do too.
 
     A pass that raises or asks for a guard has no effect. What was undone is logged to `fxproof.guard` at INFO level.
     """
-    name = name_of(fx_pass)
+    name, promised = name_of(fx_pass), Contract(contract)
     accepted = (Ruling.PROVED, Ruling.ROUNDING) if accept_rounding else (Ruling.PROVED,)
 
     def run(before: Recording, call: Callable[[], Any]) -> Any:
         def stands(after: Recording) -> bool:
-            finding = judge(Rewrite(name, before, after, guarded=True), proof_only=not accept_rounding)
+            rewrite = Rewrite(name, before, after, contract=promised, guarded=True)
+            finding = judge(rewrite, proof_only=not accept_rounding)
             if finding.ruling not in accepted:
                 log.info("undone: %s", finding)
             return finding.ruling in accepted

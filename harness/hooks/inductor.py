@@ -69,8 +69,8 @@ def _batch_fusion(apply: Callable[..., Any], graph: Graph, rule: Any) -> Any:
 
 def _pattern_name(entry: Any) -> str:
     if handler := getattr(entry, "handler", None):
-        name = getattr(handler, "__name__", type(handler).__name__)
-        return name if name.strip("_") else f"{name_of(handler).split('.')[-2]}_pattern"
+        scopes = getattr(handler, "__qualname__", name_of(handler)).split(".")  # some are just called `_`
+        return next((scope for scope in reversed(scopes) if scope.strip("_") and scope[0] != "<"), "pattern")
     # A replacement keeps its search function only in the closure of its check.
     check = inspect.getclosurevars(entry.extra_check).nonlocals if inspect.isfunction(entry.extra_check) else {}
     return entry.pattern_name or getattr(check.get("search_fn"), "__name__", "replacement_pattern")

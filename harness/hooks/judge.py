@@ -2,9 +2,11 @@
 
 import functools
 import hashlib
+import io
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +30,8 @@ Ruled = tuple[Ruling, RewriteVerdict]
 def judge(rewrite: Rewrite, reproducers: Path | None = None, *, proof_only: bool = False) -> Finding:
     """Never raises, and leaves the graph, its ShapeEnv and the random generator as they were."""
     guards = [str(guard) for guard in rewrite.guards]
-    with warnings.catch_warnings(action="ignore"):
+    # A GraphModule prints its code when it raises, as a wrong one may in many trials.
+    with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
         try:
             ruling, verdict = _rule(rewrite, proof_only)
         except ValueError as error:  # a graph that is broken, or that does not say what its inputs are
@@ -41,7 +44,7 @@ def judge(rewrite: Rewrite, reproducers: Path | None = None, *, proof_only: bool
         if guards and ruling is not Ruling.REFUTED and not _torch.is_compiling():
             reason = f"the pass adds the guard {' and '.join(guards)}, which nothing enforces outside torch.compile"
             ruling, verdict = Ruling.UNKNOWN, replace(verdict, reason=reason, cause=Cause.MALFORMED)
-        if rewrite.promised and verdict.cause is Cause.ERROR:
+        if rewrite.own and verdict.cause is Cause.ERROR:
             ruling = Ruling.ERROR
         resting = f" (given the meaning of {', '.join(verdict.relied_on)})" if verdict.relied_on else ""
         finding = Finding(rewrite.pass_name, ruling.value, verdict.reason + resting, guards=guards)
@@ -59,13 +62,16 @@ def _rule(rewrite: Rewrite, proof_only: bool) -> Ruled:
     give_meanings()
     # Inductor sorts its graphs later; anywhere else a node that comes before its input is a fault.
     before, after = modules(rewrite.before, rewrite.after, sort=rewrite.stage is not None)
-    if rewrite.promised:
-        verdict = validate_graphs(before, after, rewrite.promised, recheck=True, **liberties.options(rewrite))
+    for gm in (before, after):
+        liberties.make_eager(gm, rewrite.stage)
+    if rewrite.own:
+        verdict = validate_graphs(before, after, rewrite.contract, recheck=True, **liberties.options(rewrite))
         return Ruling(verdict.status), verdict
     ruling, verdict = _foreign(rewrite, before, after, proof_only)
-    if ruling is Ruling.REFUTED and rewrite.stage in (Stage.JOINT, Stage.POST_GRAD) and verdict.part is Part.DEFINED:
-        if liberties.views_to_reshapes(before, after):
-            ruling, verdict = _foreign(rewrite, before, after, proof_only)
+    may_raise = verdict.part in (Part.DEFINED, Part.LAYOUT) and verdict.cause is not Cause.BUDGET
+    may_raise &= rewrite.stage in (Stage.JOINT, Stage.POST_GRAD)
+    if may_raise and liberties.views_to_reshapes(before, after):
+        ruling, verdict = _foreign(rewrite, before, after, proof_only)
     if ruling is Ruling.REFUTED and (reason := liberties.excuse(rewrite, verdict)):
         return Ruling.UNKNOWN, replace(verdict, reason=reason, cause=Cause.NO_MEANING)
     return ruling, verdict
@@ -76,18 +82,17 @@ def _foreign(rewrite: Rewrite, before: GraphModule, after: GraphModule, proof_on
     validate = functools.partial(validate_graphs, before, after, gross=True, **liberties.options(rewrite))
     # Inside a compile an output may be saved for backward, or feed the code after a graph break.
     sign_is_seen = rewrite.guarded or _torch.is_compiling()
-    if sign_is_seen and ((verdict := validate(final_outputs=False, effort=0)).proved or proof_only):
-        return Ruling(verdict.status), verdict
-    verdict = validate()
-    if verdict.proved and sign_is_seen:
-        doubt = replace(verdict, reason="proved but for the sign of a zero among the graph's outputs")
-        return Ruling.UNKNOWN if rewrite.guarded else Ruling.ROUNDING, doubt
-    if verdict.rounding_only:
-        return Ruling.ROUNDING, verdict
+    verdict = validate(rewrite.contract, final_outputs=not sign_is_seen, effort=0 if proof_only else 1)
+    if verdict.counterexample and verdict.rounding_only:
+        # The code that follows can turn a zero's sign into any difference, so a guard does not let that through.
+        return (
+            Ruling.REFUTED if rewrite.guarded and verdict.counterexample.difference.faint else Ruling.ROUNDING,
+            verdict,
+        )
     # `fast` says nothing of NaN and infinity, so it counts only beside runs that found no such difference.
-    if verdict.status is Status.UNKNOWN and verdict.runs and verdict.local in ("", "rounding"):
-        if (fast := validate(Contract.FAST, effort=0)).proved:
-            return Ruling.ROUNDING, replace(fast, reason=f"proved for real numbers; {verdict.runs} runs agreed")
+    agreed = verdict.status is Status.UNKNOWN and verdict.runs and verdict.local in ("", "rounding")
+    if agreed and verdict.part is Part.VALUE and (fast := validate(Contract.FAST, effort=0)).proved:
+        return Ruling.ROUNDING, replace(fast, reason=f"proved for real numbers, and {verdict.runs} runs agreed")
     return Ruling(verdict.status), verdict
 
 

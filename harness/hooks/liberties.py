@@ -1,5 +1,7 @@
 """What Inductor's passes may change because a later step hides it from the user."""
 
+import operator
+import re
 from typing import Any
 
 import torch
@@ -22,6 +24,30 @@ def options(rewrite: Rewrite) -> dict[str, Any]:
         # AOTAutograd merges inputs that overlap, if one of them is written to.
         "overlap": rewrite.stage not in (Stage.JOINT, Stage.POST_GRAD),
     }
+
+
+def make_eager(gm: GraphModule, stage: Stage | None) -> None:
+    """Edits a copy of one of Inductor's graphs so that running it shows what the compiled code would show."""
+    if stage is Stage.POST_GRAD:
+        # Inductor's in-place foreach ops return their first argument. Eager ones return nothing.
+        for item in gm.graph.find_nodes(op="call_function", target=operator.getitem):
+            call, index = item.args
+            if isinstance(call, Node) and re.fullmatch(r"aten\._foreach_\w+_\.\w+", str(call.target)):
+                item.replace_all_uses_with(call.args[0][index])  # type: ignore[index]
+                gm.graph.erase_node(item)
+    if stage is Stage.JOINT:
+        # Autograd promises nothing of a gradient's strides or storage.
+        output = gm.graph.output_node()
+        gradients = {k for k, role in enumerate(output.meta.get("desc") or ()) if role and role.is_grad()}
+        if gradients:
+            with gm.graph.inserting_before(output):
+                values = enumerate(output.args[0])  # type: ignore[arg-type]
+                output.args = ([_dense_copy(x, k) if k in gradients and x is not None else x for k, x in values],)
+
+
+def _dense_copy(node: Any, position: int) -> Node:
+    dense = {"memory_format": torch.contiguous_format}
+    return node.graph.create_node("call_function", aten.clone.default, (node,), dense, f"gradient_{position}")
 
 
 def views_to_reshapes(*graphs: GraphModule) -> bool:

@@ -21,7 +21,8 @@ class _Recheck:
 
     def finished(self, gm: GraphModule, audit: Audit) -> None:
         if span := self.spans.pop(gm, None):
-            span.watcher.report(*span.judged([replace(rewrite, promised=audit.contract) for rewrite in span.close()]))
+            rewrites = [replace(rewrite, contract=audit.contract, own=True) for rewrite in span.close()]
+            span.watcher.report(*span.judged(rewrites))
             for remark in audit.errors:
                 name, reason = f"fxproof.{remark.pass_name}", remark.verdict.reason
                 span.watcher.report(Finding(name, Ruling.ERROR, reason, nodes=[remark.node], source=remark.source))

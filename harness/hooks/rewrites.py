@@ -25,7 +25,8 @@ class Rewrite:
     after: Recording
     stage: Stage | None = None  # None outside Inductor
     guards: tuple[Any, ...] = ()  # those that the pass added to the ShapeEnv
-    promised: Contract | None = None  # the contract under which fxproof's own passes made it
+    contract: Contract = Contract.VALUE
+    own: bool = False  # made by fxproof's passes, which get no allowance for rounding
     guarded: bool = False  # the verdict decides whether it takes effect
 
 
