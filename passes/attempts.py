@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from types import GeneratorType
 from typing import Any, NamedTuple
@@ -60,7 +60,7 @@ class Attempts:
 
     def __init__(self, rewriter: Rewriter, *, exported: bool = False, can_emit: CanEmit | None = None) -> None:
         self.rewriter, self.can_emit = rewriter, can_emit
-        self.context = matching.Context(rewriter, exported, {})
+        self.context = matching.Context(rewriter, exported, {}, {})
         self.folds_symbolic = folds_symbolic_sizes()
         self._tried_together: set[tuple[Any, Node, int]] = set()
 
@@ -109,7 +109,7 @@ class Attempts:
             joint = dict(plan.replacements)
             for user in shared.users:
                 if user not in joint and rule.matches(user.target) and user.op == "call_function":
-                    joint = next(_proposals(rule, user), {}) | joint
+                    joint = next(iter(_proposals(rule, user)), {}) | joint
                 if user not in joint:
                     break
             else:
@@ -153,10 +153,11 @@ def is_returned(node: Node) -> bool:
     return any(user.op == "output" for user in node.users)
 
 
-def _proposals(rule: Rule, node: Node) -> Iterator[dict[Node, Any]]:
+def _proposals(rule: Rule, node: Node) -> Iterable[dict[Node, Any]]:
     count, takes_node = rule.takes
-    args = matching.arguments(node)[:count] if count != 0 else ()
+    args = node.args[:count] if count is not None and count <= len(node.args) else matching.arguments(node)[:count]
     result = rule.propose(*args, node=node) if takes_node else rule.propose(*args)
-    for proposal in islice(result, _MOST_PROPOSALS) if isinstance(result, GeneratorType) else (result,):
-        if proposal is not None:
-            yield proposal if isinstance(proposal, dict) else {node: proposal}
+    if result is None:
+        return ()
+    offered = islice(result, _MOST_PROPOSALS) if isinstance(result, GeneratorType) else (result,)
+    return (x if isinstance(x, dict) else {node: x} for x in offered if x is not None)

@@ -13,7 +13,7 @@ from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import leaves
 from fxproof.verify.rewriting import Plan, Rewriter
 
-_COPIES = (aten.clone.default, aten.reshape.default, *CASTS)
+_COPIES = (aten.clone.default, aten.reshape.default, aten.roll.default, *CASTS)
 
 
 def weigh(plan: Plan, rewriter: Rewriter) -> Change:

@@ -25,7 +25,8 @@ LOOK_BACK = 12  # nodes along a chain: a limit keeps the driver linear
 
 VIEWS = (aten.view.default, aten.reshape.default, aten._unsafe_view.default)
 SQUEEZES = (aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims, aten.unsqueeze.default)
-RESHAPES = (*VIEWS, *SQUEEZES)
+REGROUPS = (aten.flatten.using_ints, aten.unflatten.int, aten.view_as.default)
+RESHAPES = frozenset((*VIEWS, *SQUEEZES, *REGROUPS))
 PERMUTES = (aten.permute.default, aten.transpose.int, aten.t.default)
 CASTS = (prims.convert_element_type.default, aten._to_copy.default)
 COMPARISONS = {
@@ -41,6 +42,7 @@ class Context(NamedTuple):
     rewriter: Rewriter
     exported: bool
     notes: dict[Any, Any]  # what rules remember from one node to the next
+    traced_sizes: dict[tuple[Int, ...], list[int]]
 
 
 current: ContextVar[Context] = ContextVar("current")
@@ -74,11 +76,11 @@ def chain(node: Node, ops: Collection[Any]) -> list[Node]:
 
 
 def is_tensor(x: Any) -> bool:
-    return isinstance(x, Node | Call) and rewriter().layout(x) is not None
+    return rewriter().layout(x) is not None
 
 
 def layout(x: Any) -> Layout:
-    if not isinstance(x, Node | Call) or (found := rewriter().layout(x)) is None:
+    if (found := current.get().rewriter.layout(x)) is None:
         raise NothingKnown
     return found
 
@@ -113,7 +115,10 @@ def traced(x: Any) -> int:
 
 
 def traced_sizes(x: Expr) -> list[int]:
-    return [*map(traced, sizes(x))]
+    shape, known = sizes(x), current.get().traced_sizes
+    if (found := known.get(shape)) is None:
+        found = known[shape] = [*map(traced, shape)]
+    return found
 
 
 def traced_strides(x: Expr) -> list[int]:

@@ -12,6 +12,8 @@ from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, TypeVar
 
+from torch import Tag
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 SHUT_DOWN = "SHUT_DOWN_FX_PASS_LIST"
@@ -24,13 +26,15 @@ _FAMILIES = "sharing sizes no_ops arithmetic constants masks reshapes joins inde
 @dataclass(frozen=True)
 class Rule:
     name: str
-    ops: tuple[Any, ...]  # none means every op
+    ops: tuple[Any, ...]  # with no tags either, it matches every op
     propose: Callable[..., Any]
     also: tuple[str, ...] = ()
     last: bool = False
+    tags: tuple[Tag, ...] = ()
 
     def matches(self, op: Any) -> bool:
-        return not self.ops or op in self.ops or getattr(op, "overloadpacket", None) in self.ops
+        named = op in self.ops or getattr(op, "overloadpacket", None) in self.ops
+        return named or any(tag in self.tags for tag in getattr(op, "tags", ())) or not (self.ops or self.tags)
 
     @cached_property
     def takes(self) -> tuple[int | None, bool]:
@@ -43,7 +47,7 @@ _rules: dict[tuple[str, str, str], Rule] = {}
 
 
 def rule(*ops: Any, name: str | None = None, also: Iterable[str] = (), last: bool = False) -> Callable[[F], F]:
-    """Registers a function that says what a call of one of these ops might equal.
+    """Registers a function that says what a call of one of these ops (overloads, packets or tags) might equal.
 
     It gets the call's arguments in the schema's order, as many as it takes, and the call itself if it has a
     keyword-only parameter `node`. It returns a node, a `Call`, a dict of replacements by node, or None, or it yields
@@ -52,12 +56,13 @@ def rule(*ops: Any, name: str | None = None, also: Iterable[str] = (), last: boo
     `name` is its pass, the function's name by default. `also` names other passes that include it. With `last`, it
     waits until the other rules have nothing left to do.
     """
+    tags, ops = (tuple(op for op in ops if isinstance(op, Tag) is wanted) for wanted in (True, False))
     for op in ops:
         if not callable(op) or (inspect.isfunction(op) and not op.__module__.startswith("torch")):
             raise TypeError(f"rule() takes the ops to match, as in @rule(aten.slice.Tensor), and got {op!r}")
 
     def register(propose: F) -> F:
-        made = Rule(name or propose.__name__, ops, propose, tuple(also), last)
+        made = Rule(name or propose.__name__, ops, propose, tuple(also), last, tags)
         _rules[propose.__module__, propose.__qualname__, made.name] = made
         return propose
 
@@ -101,8 +106,15 @@ def folds_symbolic_sizes() -> bool:
 
 def fingerprint(passes: Iterable[str] | None = None) -> str:
     """A digest of the rules that would run, of their source and of the switches."""
-    rules = [(r.name, [*map(str, r.ops)], r.last, _source_digest(r.propose)) for r in selected(passes)]
+    rules = [
+        (r.name, sorted(map(_stable_name, r.ops + r.tags)), r.last, _source_digest(r.propose)) for r in selected(passes)
+    ]
     return hashlib.sha256(repr((rules, folds_symbolic_sizes())).encode()).hexdigest()
+
+
+def _stable_name(op: Any) -> str:
+    """A function's `str` has its address, which differs between processes."""
+    return op.__qualname__ if inspect.isfunction(op) else str(op)
 
 
 @cache

@@ -14,6 +14,7 @@ from fxproof.passes.matching import (
     aten,
     axis,
     cast,
+    chain,
     dtype,
     operand,
     rank,
@@ -26,6 +27,7 @@ from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import SUBS
 from fxproof.passes.rules.windows import Window, shown, window_of
 
+_SLICE = [aten.slice.Tensor]
 _SUMS = (aten.sum.default, aten.sum.dim_IntList)
 _BAG_REDUCTIONS = (aten.sum.dim_IntList, aten.mean.dim, aten.amax.default, aten.amin.default, aten.prod.dim_int)
 
@@ -65,12 +67,12 @@ def stack_sum_to_add_chain_pass(x: Node, dims: list[int] | None, *, node: Node) 
 def _bag(node: Node) -> tuple[Any, Window] | None:
     """What a reduced embedding of a slice shares with its neighbours, and the slice."""
     lookup = arguments(operand(node, _BAG_REDUCTIONS), [aten.embedding.default])
-    if not lookup or not (cut := arguments(lookup[1], [aten.slice.Tensor])):
+    if not lookup or not (cut := arguments(lookup[1], _SLICE)):
         return None
     d, (_, dims, *options) = axis(cut[1], cut[0]), arguments(node)
     if [axis(dim, node.args[0]) for dim in (dims if isinstance(dims, list) else [dims or 0])] != [d]:  # type: ignore[arg-type]
         return None
-    window = window_of([lookup[1], cut[0]])
+    window = window_of(chain(lookup[1], _SLICE))
     return window and ((node.target, *options, lookup[0], d, window.steps, traced(window.length(d))), window)
 
 
@@ -81,7 +83,10 @@ def batch_embedding_fusion_pass(lookup: Node, *, node: Node) -> Proposal:
         return None
     kind, window = own
     d, width = kind[-3], kind[-1] * window.steps[kind[-3]]
-    peers = (x for cut in window.source.users for found in cut.users for x in found.users)
+    cuts = [window.source]
+    for cut in cuts:  # grows as it goes
+        cuts += [x for x in cut.users if operand(x, _SLICE) is cut]
+    peers = (x for cut in cuts for found in cut.users for x in found.users)
     bags = {traced(bag[1].starts[d]): (x, bag[1]) for x in peers if (bag := _bag(x)) and bag[0] == kind}
     run, start = [], traced(window.starts[d])
     while width and start - width in bags:
@@ -89,11 +94,12 @@ def batch_embedding_fusion_pass(lookup: Node, *, node: Node) -> Proposal:
     while width and start in bags:
         run.append(bags[start])
         start += width
-    if len(run) < 2 or node is not min(x for x, _ in run):
+    members = [x for x, _ in run]
+    if len(run) < 2 or node not in (min(members), max(members)):  # one try for the run, and one after other folds
         return None
     before, length, after = window.sizes[:d], window.sizes[d], window.sizes[d + 1 :]
     ids = shown(run[0][1]._replace(sizes=(*before, len(run) * length, *after)))
     found = swapped(lookup, lookup.args[1], reshape(ids, (*before, len(run), length, *after)))  # type: ignore[arg-type]
     dim = [d + 1] if isinstance(node.args[1], list) else d + 1
     reduced = Call(node.target, found, dim, *node.args[2:], **node.kwargs)
-    return {x: Call(aten.select.int, reduced, d, k) for k, (x, _) in enumerate(run)}
+    return {x: Call(aten.select.int, reduced, d, k) for k, x in enumerate(members)}

@@ -1,6 +1,8 @@
 """Chains of views and copies, and lookups at regular positions, as the shortest with the same index map."""
 
+from collections.abc import Callable
 from math import prod
+from typing import Any
 
 from torch.fx import Node
 
@@ -15,9 +17,11 @@ from fxproof.passes.matching import (
     aten,
     axis,
     chain,
+    current,
     permute,
     rank,
     reshape,
+    rewriter,
     sizes,
     traced,
     traced_sizes,
@@ -33,18 +37,36 @@ _INDEX = [aten.index.Tensor]
 Digit = tuple[int, int]  # how many values it has, and how far apart they lie in the source's row-major order
 
 
-def _is_mixed(views: list[Node]) -> bool:
-    """A lone view, and a chain of reshapes, have passes of their own."""
-    return len(views) > 2 and any(x.target not in RESHAPES for x in views[:-1])
+def _shorter(node: Node, ops: frozenset[Any], compose: Callable[[list[Node]], Expr | None]) -> Proposals:
+    """What `compose` makes of each tail of the chain, longest first, when that has fewer steps."""
+    views = chain(node, ops)
+    if len(views) < 3:  # a lone view has a pass of its own
+        return
+    calls, fruitless = rewriter().model.calls, current.get().notes.setdefault(compose, set())
+    if (forms := tuple(calls[x][0] for x in views[:-1])) in fruitless:  # layers repeat
+        return
+    fruitless.add(forms)
+    for end in range(len(views), 2, -1):
+        steps = [x.target for x in views[: end - 1]]
+        # So has a chain of reshapes.
+        composed = None if all(op in RESHAPES for op in steps) else compose(views[:end])
+        if composed is not None and _length(composed) < len(steps):
+            fruitless.discard(forms)
+            yield composed
+
+
+def _length(x: Any) -> int:
+    return 1 + _length(x.args[0]) if isinstance(x, Call) else 0
+
+
+def _as_window(views: list[Node]) -> Expr | None:
+    return (window := window_of(views)) and shown(window)
 
 
 @rule(*_VIEWS, name="fold_index_maps")
 def composed_views(*, node: Node) -> Proposals:
     """A chain of slice, select, permute and expand is at most one of each."""
-    views = chain(node, _VIEWS)
-    for end in range(len(views), 2, -1):
-        if _is_mixed(views[:end]) and (window := window_of(views[:end])):
-            yield shown(window)
+    return _shorter(node, _VIEWS, _as_window)
 
 
 @rule(*PERMUTES, name="fold_index_maps")
@@ -90,7 +112,10 @@ def _digits(views: list[Node]) -> list[list[Digit]] | None:
     return dims
 
 
-def _unshuffled(x: Node, dims: list[list[Digit]], node: Node) -> Expr | None:
+def _unshuffled(views: list[Node]) -> Expr | None:
+    x, node = views[-1], views[0]
+    if (dims := _digits(views)) is None:
+        return None
     digits = [digit for own in dims for digit in own]
     if len(_merged(digits)) <= 1:
         return reshape(x, sizes(node))
@@ -113,10 +138,7 @@ def _has(digit: Digit, step: int) -> bool:
 @rule(*PERMUTES, *RESHAPES, name="fold_index_maps")
 def composed_shuffles(*, node: Node) -> Proposals:
     """A chain of reshape, permute and clone may be one reshape and one permute."""
-    views = chain(node, _SHUFFLES)
-    for end in range(len(views), 2, -1):
-        if _is_mixed(views[:end]) and (dims := _digits(views[:end])) is not None:
-            yield _unshuffled(views[end - 1], dims, node)
+    return _shorter(node, _SHUFFLES, _unshuffled)
 
 
 def _looked_up(x: Node, ramps: dict[int, Ramp | None], front: int, end: int, node: Node) -> Proposal:

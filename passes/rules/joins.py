@@ -14,6 +14,7 @@ from fxproof.passes.matching import (
     aten,
     axis,
     chain,
+    is_tensor,
     like,
     number,
     operand,
@@ -28,6 +29,7 @@ from fxproof.passes.rules.windows import Window, shown, whole, window_of
 _CAT, _PAD = [aten.cat.default], [aten.constant_pad_nd.default]
 _CUTS = (aten.slice.Tensor, aten.select.int)
 _SPLITS = (aten.split.Tensor, aten.split_with_sizes.default, aten.unbind.int)
+_CUTS_AND_SPLITS = (*_CUTS, *_SPLITS, operator.getitem)
 
 
 @rule(*_CAT)
@@ -102,20 +104,23 @@ def adjoining_slices(pieces: list[Node], dim: int, *, node: Node) -> Proposal:
 
 
 def _parent(pieces: list[Node]) -> Node | None:
-    """The tensor that they are all cut from."""
-    parents = {operand(x, _CUTS) or operand(operand(x, [operator.getitem]), _SPLITS) for x in pieces}
-    return parents.pop() if len(parents) == 1 else None
+    """The nearest tensor that they are all cut from."""
+    first, *others = (chain(x, _CUTS_AND_SPLITS) for x in pieces)
+    shared = (x for x in first[1:] if x.target not in _SPLITS and all(x in other[1:] for other in others))
+    return next(shared, None) if others else None
 
 
 def _whole_of(pieces: list[Node], node: Node) -> bool:
-    return (parent := _parent(pieces)) is not None and traced_sizes(parent) == traced_sizes(node)
+    return is_tensor(parent := _parent(pieces)) and traced_sizes(parent) == traced_sizes(node)
 
 
 def _rejoined(pieces: list[Node], dim: int, node: Node) -> Proposal:
     parent, k = _parent(pieces), axis(dim, node)
-    if _whole_of(pieces, node) and len(runs := _runs(pieces, k)) == 2 and runs[1][0]:
-        return Call(aten.roll.default, parent, [runs[0][0].sizes[k]], [k])  # type: ignore[union-attr]
-    return parent
+    first = _cut(pieces[0]) if _whole_of(pieces, node) else None
+    if first and len(first.starts) == rank(node) and traced(start := first.starts[k]):
+        is_short = len(pieces) == 2 and isinstance(first.sizes[k], int)  # a shift that takes no node to compute
+        return Call(aten.roll.default, parent, [first.sizes[k] if is_short else -start], [k])
+    return parent if is_tensor(parent) else None
 
 
 @rule(*_CAT, also=["cat_slice_cat_fold_pass"])
@@ -133,7 +138,7 @@ def cat_slice_cat_fold_pass(pieces: list[Node], dim: int, *, node: Node) -> Prop
 @rule(*_CUTS, operator.getitem, name="fold_index_maps", last=True)
 def cut_from_cat(*, node: Node) -> Proposal:
     """A slice that stays within one piece of a cat is a slice of that piece."""
-    source = chain(node, (*_CUTS, *_SPLITS, operator.getitem))[-1]
+    source = chain(node, _CUTS_AND_SPLITS)[-1]
     if not (joined := arguments(source, _CAT)) or not (window := _cut(node)) or window.source is not source:
         return None
     d, pieces = axis(joined[1], source), [x for x in joined[0] if rank(x) == rank(source)]

@@ -4,24 +4,30 @@ from torch.fx import Node
 
 from fxproof.passes.matching import (
     CASTS,
+    VIEWS,
+    Call,
     Proposal,
     aten,
     cast,
     current,
     dtype,
     expand,
+    is_tensor,
     like,
     operand,
     prims,
     reshape,
+    rewriter,
     sizes,
     traced_sizes,
     traced_strides,
 )
 from fxproof.passes.registry import rule
 
+_CLONES = (aten.clone.default, aten.contiguous.default)
 
-@rule(prims.convert_element_type.default, also=["fold_to_copy"])
+
+@rule(prims.convert_element_type.default, aten.to.dtype, aten.type_as.default, also=["fold_to_copy"])
 def fold_cast(x: Node) -> Proposal:
     """A cast that changes nothing is its input."""
     return x
@@ -45,16 +51,24 @@ def fold_cast_chains(x: Node, *, node: Node) -> Proposal:
     return (source := operand(x, CASTS)) and cast(source, dtype(node))
 
 
-@rule(aten.clone.default)
+@rule(*_CLONES)
 def fold_clone(x: Node, *, node: Node) -> Proposal:
     """A clone is its input."""
     return x if traced_strides(x) == traced_strides(node) else None
 
 
-@rule(aten.clone.default)
+@rule(*_CLONES)
 def fold_layout_copies(x: Node, *, node: Node) -> Proposal:
-    """So is a clone with other strides."""
-    return x if traced_strides(x) != traced_strides(node) else None
+    """So is a clone with other strides. Before a reshape that would then copy, that gains nothing."""
+    reshapes = (Call(aten.reshape.default, x, user.args[1]) for user in node.users if user.target in VIEWS)
+    copies_anyway = any(is_tensor(call) and rewriter().is_kernel(call) for call in reshapes)
+    return None if traced_strides(x) == traced_strides(node) or copies_anyway else x
+
+
+@rule(aten.dropout.default, name="fold_clone")
+def idle_dropout(x: Node) -> Proposal:
+    """So is a dropout outside training."""
+    return x
 
 
 @rule(aten.detach.default, aten.alias.default, prims.view_of.default, aten.lift_fresh.default)
@@ -63,13 +77,13 @@ def fold_detach(x: Node, *, node: Node) -> Proposal:
     return None if node.target is aten.detach.default and current.get().exported else x
 
 
-@rule(aten.expand.default)
+@rule(aten.expand.default, aten.expand_as.default)
 def fold_expand(x: Node) -> Proposal:
     """An expand to the same shape is its input."""
     return x
 
 
-@rule(aten.slice.Tensor, aten.slice_backward.default)
+@rule(aten.slice.Tensor, aten.narrow.default, aten.slice_backward.default)
 def fold_slice(x: Node) -> Proposal:
     """A slice that keeps every element is its input, and so is its gradient."""
     return x

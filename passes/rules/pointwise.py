@@ -3,12 +3,15 @@
 from itertools import dropwhile
 from typing import Any
 
+from torch import Tag
 from torch.fx import Node
 
 from fxproof.passes.matching import (
     CASTS,
     PERMUTES,
     RESHAPES,
+    SQUEEZES,
+    VIEWS,
     Expr,
     Proposal,
     Proposals,
@@ -29,7 +32,6 @@ from fxproof.passes.registry import rule
 from fxproof.passes.rules.windows import order_of
 
 _LARGEST_REGION = 24
-_EXPAND = [aten.expand.default]
 
 
 def _is_elementwise(x: Node) -> bool:
@@ -63,7 +65,7 @@ def _ahead_of_views(last: Node, views: Any, moved: Any) -> Expr | None:
     return done[last]  # type: ignore[no-any-return]
 
 
-@rule(*RESHAPES, name="fold_sink_view", also=["fold_index_maps"])
+@rule(*VIEWS, *SQUEEZES, name="fold_sink_view", also=["fold_index_maps"])
 def reshaped_around(x: Node, *, node: Node) -> Proposal:
     """reshape(f(reshape(a))) is reshape(f(a)), or f(a)."""
     if not _is_elementwise(x):
@@ -91,19 +93,25 @@ def permuted_around(x: Node, *, node: Node) -> Proposal:
     return _ahead_of_views(x, PERMUTES, moved)
 
 
-@rule(name="fold_sink_view")
+@rule(Tag.pointwise, *CASTS, name="fold_sink_view")
 def expanded_operand(*, node: Node) -> Proposals:
     """f(expand(x)) is expand(f(x)), which computes each element once."""
-    if _is_elementwise(node) or node.target is aten.embedding.default:
-        for x in node.all_input_nodes:
-            if (source := operand(x, _EXPAND)) and (x is node.args[1] if not _is_elementwise(node) else True):
-                yield expand(swapped(node, x, source), sizes(node))
+    for x in node.all_input_nodes:
+        if x.target is aten.expand.default and _is_elementwise(node):
+            yield expand(swapped(node, x, x.args[0]), sizes(node))
 
 
-@rule(name="fold_index_maps")
+@rule(aten.embedding.default, name="fold_sink_view")
+def expanded_ids(_: Node, ids: Node, *, node: Node) -> Proposal:
+    """Likewise for a lookup."""
+    return (source := operand(ids, [aten.expand.default])) and expand(swapped(node, ids, source), sizes(node))
+
+
+@rule(Tag.pointwise, name="fold_index_maps")
 def broadcast_anyway(*, node: Node) -> Proposals:
     """A pointwise op adds leading dims to its operands by itself."""
-    for x in node.all_input_nodes if is_pointwise(node.target) else ():
-        source = operand(x, RESHAPES)
-        if source and 0 < rank(source) < rank(x) and sizes(x) == (1,) * (rank(x) - rank(source)) + sizes(source):
-            yield swapped(node, x, source)
+    for x in node.all_input_nodes:
+        if x.target in RESHAPES and sizes(x)[:1] == (1,) and is_pointwise(node.target):
+            extra = rank(x) - rank(source := x.args[0])
+            if 0 < extra < rank(x) and sizes(x) == (1,) * extra + sizes(source):
+                yield swapped(node, x, source)

@@ -3,6 +3,7 @@
 from torch.fx import Node
 
 from fxproof.passes.matching import (
+    REGROUPS,
     RESHAPES,
     SQUEEZES,
     VIEWS,
@@ -30,7 +31,7 @@ def _shortened(node: Node) -> Proposals:
             yield reshape(x, sizes(node))
 
 
-@rule(*VIEWS, also=["fold_redundant_ops", "fold_squeeze"])
+@rule(*VIEWS, *REGROUPS, also=["fold_redundant_ops", "fold_squeeze"])
 def view_fold_pass(*, node: Node) -> Proposals:
     """A chain of view, reshape, squeeze and unsqueeze is one reshape, or none."""
     return _shortened(node)

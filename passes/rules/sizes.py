@@ -8,9 +8,11 @@ from torch.fx import Node
 from fxproof.passes.matching import Proposal, Proposals, aten, current, number, rewriter
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.sharing import merged
+from fxproof.verify.arith.premises import SHORT, Premises
 from fxproof.verify.arith.simplifier import cheapest
-from fxproof.verify.arith.terms import Int, Term
+from fxproof.verify.arith.terms import Int, Term, rebuild
 
+_LONGEST = 64  # operators and symbols
 _ARITHMETIC = (
     *(operator.add, operator.sub, operator.mul, operator.neg, operator.floordiv, operator.mod, operator.pow),
     *(torch.sym_max, torch.sym_min, torch.sym_sum, aten.sym_size.int, aten.sym_numel.default),
@@ -22,8 +24,12 @@ def simplest(size: Int) -> Int:
     if not isinstance(size, Term) or not size.args or (size.op == "mul" and size.size <= len(size.args) + 1):
         return size
     known = current.get().notes.setdefault(simplest, {})
+    if Premises not in known:  # a model's long guards would slow the search a thousandfold
+        conditions = rewriter().model.scope.premises.conditions
+        known[Premises] = Premises(x for x in conditions if isinstance(x, Term) and x.size <= SHORT)
     if size not in known:
-        known[size] = cheapest(size, rewriter().model.scope.premises)
+        tidier = rebuild(size, [known.get(x, x) for x in size.args])
+        known[size] = cheapest(tidier, known[Premises]) if getattr(tidier, "size", 0) <= _LONGEST else tidier
     return known[size]  # type: ignore[no-any-return]
 
 
