@@ -97,7 +97,7 @@ class Branches:
             covered.append(and_(*guards))
             complete = not guards or premises.entails(or_(*covered)).proved
             missed = None if complete else premises.falsify(or_(*covered))
-            candidates = (Candidate(missed),) if missed else ()
+            candidates: tuple[Candidate, ...] = (Candidate(missed),) if missed else ()
             if len(covered) == 1:
                 unproved = f"the traced branch holds only when {self.show(covered[0])}"
             if any(map(refutes, candidates)):

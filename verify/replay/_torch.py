@@ -39,7 +39,7 @@ __all__ = [
 _EAGER = eval_frame.DynamoStance("force_eager")
 
 
-def generator_id(generator: torch.Generator) -> int:
+def generator_id(generator: Any) -> int:
     return generator._cdata
 
 
