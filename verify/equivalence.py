@@ -92,7 +92,8 @@ class _Comparison:
         overlap: bool,
     ) -> None:
         early = Premises((c for c in premises.conditions if not _is_data_dependent(c)), premises.hints)
-        judge = Judge(Scope(early, contract, nan_bits=sees_nan_bits(before) or sees_nan_bits(after)), premises)
+        scope = Scope(early, contract, nan_bits=sees_nan_bits(before) or sees_nan_bits(after))
+        judge = Judge(scope, scope.premises.extended(filter(_is_data_dependent, premises.conditions)))
         self.before, self.after, self.judge = before, after, judge
         self.final_outputs, self.output_strides = final, strides
         self.metadata = Metadata(before)
@@ -119,7 +120,7 @@ class _Comparison:
             return unknown(Part.SHAPE, "the graphs take different numbers of arguments", Cause.MALFORMED)
         matching.given = self.run_old()
         old_outputs = self._final(self.old)
-        if scope.premises.extended(self.old.conditions).satisfiable() is False:
+        if scope.premises.extended(filter(is_expressible, matching.given)).satisfiable() is False:
             return unknown(Part.DEFINED, "the old graph raises at every size", Cause.CONTRADICTION)
         matching.is_old, matching.feeds_assertion = False, feeding_assertions(self.after.graph)
         if scope.contract is Contract.VALUE:

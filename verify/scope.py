@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import Bool, Int, Term, and_, maximum, minimum, not_, symbol
+from fxproof.verify.tidying import tidied
 from fxproof.verify.verdict import Contract
 
 Index = tuple[Int, ...]
@@ -45,7 +46,8 @@ class Requirements:
 
 class Scope:
     def __init__(self, premises: Premises, contract: Contract, *, nan_bits: bool = False) -> None:
-        self.premises, self.contract = premises, contract
+        self.premises, self.tidy = tidied(premises)
+        self.contract = contract
         self.nan_bits = nan_bits  # some op reads the sign of a NaN, which SMT floats do not have
         self.requirements = Requirements()
         self.serial = itertools.count()

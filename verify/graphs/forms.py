@@ -73,6 +73,14 @@ def _key(x: Any, tensor: Callable[[Any], Any]) -> Any:
     return kind, f"object {id(x)}"
 
 
+def tidy(x: Any) -> Any:
+    """A layout or a scalar, with the short forms of its sizes."""
+    short = scope().tidy
+    if type(x) is not Layout:
+        return short(x)
+    return x._replace(sizes=tuple(map(short, x.sizes)), strides=tuple(map(short, x.strides)), offset=short(x.offset))
+
+
 def _never_read(_: Index) -> Element:
     raise AssertionError("an element was read while working out a layout")
 
@@ -105,9 +113,12 @@ class Form:
         covers(fits_schema(self.op, self.args), "arguments that its schema does not take")
         operands = [Tensor(layout, _never_read) for layout in self.layouts]
         results, needs = self.run(operands)
-        self.results = mapped(results, lambda x: x.layout if isinstance(x, Tensor) else x)
+        self.results = mapped(results, lambda x: tidy(x.layout if isinstance(x, Tensor) else x))
         self.viewed = [next((operands.index(y) for y in _bases(x) if y in operands), None) for x in leaves(results)]
-        self.conditions, self.checks_elements = tuple(dict.fromkeys(needs.conditions)), bool(needs.everywhere)
+        self.conditions, self.checks_elements = (
+            tuple(dict.fromkeys(map(tidy, needs.conditions))),
+            bool(needs.everywhere),
+        )
         self.transparent = not (needs.rounds_by_layout and scope().contract is Contract.EXACT)
 
     def run(self, operands: Sequence[Tensor]) -> tuple[Any, Requirements]:

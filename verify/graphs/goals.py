@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fxproof.verify._torch import OpOverload
+from fxproof.verify.arith.sampling import conjuncts
 from fxproof.verify.arith.terms import INT, Bool, Term, and_, eq, implies, mul, rebuild, subterms
 from fxproof.verify.elements import floats, sums, values
 from fxproof.verify.elements.axioms import READ, Everywhere, Point, axioms
@@ -55,6 +56,22 @@ def goals(claim: Claim) -> Iterator[Goal]:
         yield goal._replace(shared=frozenset(subterms(a)) & frozenset(subterms(b)))
     for part in (Part.LAYOUT, Part.ALIAS):
         yield Goal(part, _conditions(claim, part, given), tuple(given))
+
+
+def without_idle_bounds(goal: Goal) -> Goal:
+    """That a product of sizes fits int64 makes a query nonlinear, and helps only a goal that is about that limit."""
+    if any(x.name == "wrap:int64" or _has_limit(x) for x in subterms(goal.formula)):
+        return goal
+    return goal._replace(given=tuple(x for x in conjuncts(*goal.given) if not _is_bound(x)))
+
+
+def _has_limit(x: Term) -> bool:
+    return any(isinstance(y, int) and abs(y) >= MAX_SIZE - 1 for y in x.args)
+
+
+def _is_bound(x: Bool) -> bool:
+    comparison = x.args[0] if isinstance(x, Term) and x.op == "not" else x
+    return isinstance(comparison, Term) and comparison.op == "le" and _has_limit(comparison)
 
 
 def _conditions(claim: Claim, part: Part, given: list[Bool]) -> Bool:

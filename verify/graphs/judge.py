@@ -15,7 +15,7 @@ from fxproof.verify.elements import folds, integers
 from fxproof.verify.elements.axioms import READ
 from fxproof.verify.elements.encoding import BitPrecise, Encoding, encodings
 from fxproof.verify.graphs.claims import Claim
-from fxproof.verify.graphs.goals import Goal, goals
+from fxproof.verify.graphs.goals import Goal, goals, without_idle_bounds
 from fxproof.verify.graphs.probing import fails_somewhere
 from fxproof.verify.scope import NoMeaning, Scope
 from fxproof.verify.verdict import Candidate, Cause, Contract, Part, Status, Verdict
@@ -27,6 +27,7 @@ _DOUBTS = {
     Part.LAYOUT: "strides that a user can see may differ",
     Part.ALIAS: "tensors may overlap in another way",
 }
+_LONG = 200  # operators and symbols
 _SMALL_SIZES = (6, 80, 10_000)
 
 
@@ -81,16 +82,22 @@ class GraphObligation:
         return self.judge.asserted if self.claim.uses_assertions else self.judge.scope.premises
 
     def ask(self, goal: Goal) -> Answer:
+        goal = without_idle_bounds(goal)
         self.asked.append((goal, *self._answer(goal)))
         return self.asked[-1][2]
 
     def _answer(self, goal: Goal) -> tuple[Encoding, Answer]:
-        for attempt, encode in enumerate(encodings([goal.formula, *goal.given], goal.shared)):
-            if attempt == 1 and fails_somewhere(goal.formula, goal.given, self.premises.hints):
-                break
+        def asked(encode: Encoding, effort: float = 1) -> tuple[Encoding, Answer]:
             formula, given = encode(goal.formula), [*map(encode, goal.given)]
-            outcome = encode, self.premises.entails(formula, [*given, *encode.facts])
-            if outcome[1].proved:
+            return encode, self.premises.entails(formula, [*given, *encode.facts], effort=effort)
+
+        plain, *precise = encodings([goal.formula, *goal.given], goal.shared)
+        is_long = bool(precise) and getattr(goal.formula, "size", 0) > _LONG  # so the plain one is slow to fail
+        outcome = asked(plain, 0.02 if is_long else 1)
+        if outcome[1].proved or not precise or fails_somewhere(goal.formula, goal.given, self.premises.hints):
+            return outcome
+        for encode in [*precise, *[Encoding()] * (is_long and outcome[1].exhausted)]:
+            if (outcome := asked(encode))[1].proved:
                 break
         return outcome
 

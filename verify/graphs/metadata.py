@@ -16,7 +16,7 @@ from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import BOOL, INT, Expr, Int, Term, add, and_, maximum, mul, substitute, subterms, symbol
 from fxproof.verify.elements.values import sort_of
 from fxproof.verify.fork import Fork
-from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped
+from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped, tidy
 from fxproof.verify.ops.effects import Effect
 from fxproof.verify.ops.table import signature
 from fxproof.verify.scope import Undecided, surely
@@ -106,7 +106,7 @@ class Metadata:
         if isinstance(value, torch.SymFloat):
             return symbol(f"#{expression_as_traced(value)}", sort_of(torch.float64))
         if isinstance(value, torch.SymInt | torch.SymBool):
-            return term(value)
+            return tidy(term(value))
         if not isinstance(value, torch.Tensor):
             return value if isinstance(value, int | float | str | torch.dtype | torch.device | None) else Foreign()
         plain = type(value) in (FakeTensor, torch.Tensor, torch.nn.Parameter) and value.layout is torch.strided
@@ -117,7 +117,7 @@ class Metadata:
             # Torch writes max(1, size) in strides for the sake of empty tensors, whose strides are not modelled.
             nonempty = {maximum(1, size): size for size in sizes if isinstance(size, Term)}
             strides = tuple(substitute(x, nonempty) for x in strides)  # type: ignore[arg-type]
-        return Layout(sizes, strides, value.dtype, value.device)
+        return tidy(Layout(sizes, strides, value.dtype, value.device))
 
     @cached_property
     def _mode(self) -> FakeTensorMode:

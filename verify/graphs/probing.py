@@ -18,7 +18,7 @@ from fxproof.verify.elements.axioms import READ
 
 _ORDINARY = (0.3, 1.7, -2.9, 41.3, -0.011, 5.0, 7.0)
 _TRIALS = (_ORDINARY, _ORDINARY[::-1], (-0.0,), (math.nan,), (math.inf,), (-math.inf, 0.0, -0.0, 3e38, math.nan, 1.0))
-_OPERATORS = {"add": operator.add, "mul": operator.mul, "neg": operator.neg, "abs": abs, "convert": float}
+_OPERATORS = {"add": operator.add, "mul": operator.mul, "product": operator.mul, "neg": operator.neg, "abs": abs, "convert": float}
 _OPERATORS |= {"from_int": int, "less": operator.lt, "equal": operator.eq}
 _OPERATORS["div"] = lambda a, b: a / b if b else a * math.copysign(math.inf, b)
 
@@ -74,12 +74,12 @@ class _Probe:
             return _OPERATORS[x.name](*args)
         fold = folds.parse(x)
         if (
-            name.startswith(("shift", "truncate"))
-            or x.name in ("floor", "ceil", "trunc", "round")
+            name.startswith(("shift", "truncate", "bits"))
+            or x.name in ("floor", "ceil", "trunc", "round", "sign_bit", "from bits")
             or (fold and fold.sort in (INT, BOOL))
         ):
             raise _Unsure
-        return self._picked(x, sorted(map(repr, args)) if x.name == "product" else args)
+        return self._picked(x, [a or 0 for a in args])  # most kernels are blind to the sign of a zero
 
     def _picked(self, x: Term, args: Any) -> Any:
         digest = zlib.crc32(f"{x.name} {args}".encode())

@@ -28,7 +28,7 @@ class Editor:
         self._remade: set[Held | None] = set()
 
     def carry_out(self, plan: Plan) -> tuple[list[fx.Node], dict[fx.Node, fx.Node], list[fx.Node]]:
-        """The new nodes, the node that stands for each replaced one, and all nodes that are new or have new operands."""
+        """The new nodes, the node that stands for each replaced one, and those that are new or have new operands."""
         model, graph = self.model, self.model.gm.graph
         nodes: dict[Call, fx.Node] = {}
         self._adopted.clear()

@@ -29,6 +29,7 @@ class Downstream:
 class Plan:
     replacements: dict[fx.Node, Any]
     revision: int  # of the graph that it was made for
+    unused: list[fx.Node]
     added: list[Call] = field(default_factory=list)  # operands first
     removed: list[fx.Node] = field(default_factory=list)  # users first
     places: dict[Call, fx.Node] = field(default_factory=dict)  # the replaced node that each call goes before
@@ -69,7 +70,7 @@ def spell_out(plan: Plan, model: Model, bindings: Bindings) -> None:
             visit(plan.replacements[root], root)
     except Unbound as missing:
         plan.unbound = str(missing)
-    plan.removed = _dying(plan.replacements, plan.used, model)
+    plan.removed = _dying(dict.fromkeys([*plan.replacements, *plan.unused]), plan.used, model)
     involved = leaves([model.values[x] for x in (*plan.removed, *plan.used, *plan.added)])
     plan.is_symbolic = any(type(n) is Term for x in involved for n in (x.layout.sizes if type(x) is Held else (x,)))
 

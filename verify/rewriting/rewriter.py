@@ -100,9 +100,13 @@ class Rewriter:
         return self._alike_forms[form]
 
     def plan(self, replacements: Mapping[fx.Node, Any]) -> Plan:
-        """Spells a proposal out, without touching the graph. Each replacement is a node, a `Call` or a scalar."""
-        plan = Plan(dict(replacements), self._revision)
-        for root, replacement in replacements.items():
+        """Spells a proposal out, without touching the graph.
+
+        Each replacement is a node, a `Call` or a scalar; None removes a node that nothing uses.
+        """
+        unused = [root for root, new in replacements.items() if new is None and not root.users]
+        plan = Plan({root: new for root, new in replacements.items() if root not in unused}, self._revision, unused)
+        for root, replacement in plan.replacements.items():
             if plan.mismatch is None:
                 plan.mismatch = self._mismatch(self.model.values[root], replacement)
         if plan.mismatch is None:
@@ -119,7 +123,8 @@ class Rewriter:
             self._mismatches[key] = None
             if same is None or any(self.hint(condition) is False for condition in same):
                 at = Counterexample(self.model.scope.premises.hints)
-                reason = f"{_shown(mapped(key[1], self.hint))} is not {_shown(mapped(key[0], self.hint))} at the traced sizes"
+                was, would_be = (_shown(mapped(shape, self.hint)) for shape in key[:2])
+                reason = f"{would_be} is not {was} at the traced sizes"
                 self._mismatches[key] = Verdict(Status.REFUTED, reason, counterexample=at, part=Part.SHAPE)
         return self._mismatches[key]
 
@@ -166,7 +171,7 @@ class Rewriter:
             raise Visible(Part.ALIAS, model.refusal, Cause.NO_MEANING)
         if plan.unbound is not None:
             raise Visible(Part.BOUND, f"nothing earlier in the graph supplies {plan.unbound}")
-        for root in plan.replacements:
+        for root in (*plan.replacements, *plan.unused):
             if not model.is_movable(root):
                 raise Visible(Part.ALIAS, f"{root.name} ({root.target}) is not known to be pure", Cause.NO_MEANING)
             if root in self._feeds_assertion and type(model.values[root]) is not Held:
@@ -205,7 +210,7 @@ class Rewriter:
                 break
             claim, numbers = cut(pairs, added, (), tried := inside)
             verdict = self.judge.verdict(claim.together_with(settings))
-            if verdict.proved and model.writers:
+            if verdict.proved and model.writers and plan.replacements:
                 first = min([*plan.replacements, *(x.order for x in inside if x.runs)])
                 check_unwritten(model, (x.owner for x in numbers), first, max(plan.replacements))  # type: ignore[attr-defined]
             if verdict.proved or verdict.part is Part.SHAPE or verdict.cause is not Cause.NOT_REPLAYED:
