@@ -211,11 +211,11 @@ class _Comparison:
 
     def _assertion(self, call: Value, name: str) -> Iterator[Verdict]:
         """An assertion that only one side makes must be one that cannot fail."""
-        condition = self.old.asserted.get(call, self.new.asserted.get(call))
+        condition = self.old.asserted.get(call, self.new.asserted.get(call, False))
         is_lost = call in self.old.assertions
         others = self.new if is_lost else self.old
         claim = Claim(((Part.DEFINED, condition),), tuple(others.asserted.values()), uses_assertions=not is_lost)
-        if condition is None or not self.matching.settled(self.judge.verdict(claim), {}, name):
+        if condition is False or not self.matching.settled(self.judge.verdict(claim), {}, name):
             yield unknown(
                 Part.DEFINED, f"the runtime assertion {name} is {'lost' if is_lost else 'new'}", nodes=(name,)
             )

@@ -84,7 +84,7 @@ class Execution:
         return ref
 
     def _state(self, identity: Any, operands: Sequence[Value], layout: Layout) -> Value:
-        return self.calls.opaque(self.node, identity, operands, lambda: layout)  # type: ignore[no-any-return]
+        return self.calls.opaque(self.node, identity, operands, lambda: layout)
 
     def _view(self, form: Form, operands: Sequence[Value]) -> Any:
         return self.calls.transparent(self.node, form, operands)
@@ -93,7 +93,7 @@ class Execution:
         form, _ = self.calls.forms.of(op, tuple(args))
         if form.gap:
             raise form.gap
-        return self._view(form, operands)  # type: ignore[no-any-return]
+        return self._view(form, operands)
 
     def _call(self, op: Any, args: Any, kwargs: Any) -> Any:
         if op is operator.getitem and isinstance(args[0], tuple) and isinstance(args[1], int):

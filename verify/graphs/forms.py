@@ -94,7 +94,7 @@ class Form:
         owners = [k for k, x in enumerate(self.args) for y in leaves(x) if type(y) is Layout]
         self.written = [n for n, k in enumerate(owners) if written is None or k in written]
         self.may_write = written is None or bool(written)
-        self.in_place = written == {0}
+        self.in_place = written == frozenset({0})
         self.computed = out_of_place(op) if self.in_place and op not in MEANINGS else op
         self.meaning = MEANINGS.get(self.computed)
         self.gap: NoMeaning | None = None  # why there is no meaning

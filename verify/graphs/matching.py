@@ -192,7 +192,8 @@ class Matching:
     ) -> tuple[Verdict, dict[Value, int]]:
         """Tries the region between the two sides first, and then all that leads up to it."""
         tried: set[Value] | None = None
-        verdict, numbers = unknown(Part.VALUE, f"the changed region has over {_REGION} nodes", Cause.BUDGET), {}
+        verdict = unknown(Part.VALUE, f"the changed region has over {_REGION} nodes", Cause.BUDGET)
+        numbers: dict[Value, int] = {}
         for further in (0, _REGION if self.is_small else _FURTHER):
             inside = opened((a for a, _ in pairs), (b for _, b in pairs), [*demanded, *assumed], 2 * _REGION, further)
             if inside == tried or (not self.is_small and sum(not x.constant_cost for x in inside) > _REGION):

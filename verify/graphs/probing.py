@@ -18,7 +18,14 @@ from fxproof.verify.elements.axioms import READ
 
 _ORDINARY = (0.3, 1.7, -2.9, 41.3, -0.011, 5.0, 7.0)
 _TRIALS = (_ORDINARY, _ORDINARY[::-1], (-0.0,), (math.nan,), (math.inf,), (-math.inf, 0.0, -0.0, 3e38, math.nan, 1.0))
-_OPERATORS = {"add": operator.add, "mul": operator.mul, "product": operator.mul, "neg": operator.neg, "abs": abs, "convert": float}
+_OPERATORS: dict[str, Any] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "product": operator.mul,
+    "neg": operator.neg,
+    "abs": abs,
+    "convert": float,
+}
 _OPERATORS |= {"from_int": int, "less": operator.lt, "equal": operator.eq}
 _OPERATORS["div"] = lambda a, b: a / b if b else a * math.copysign(math.inf, b)
 

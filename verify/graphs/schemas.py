@@ -27,7 +27,10 @@ def fits_schema(op: Any, args: Sequence[Any]) -> bool:
     if not isinstance(op, OpOverload):
         return True
     numbers = wraps_numbers(op)
-    return all(_fits(a.type, x, numbers, bool(a.N)) for a, x in zip(schema_of(op).arguments, args, strict=True))
+    return all(
+        _fits(a.type, x, numbers, bool(getattr(a, "N", None)))
+        for a, x in zip(schema_of(op).arguments, args, strict=True)
+    )
 
 
 def _fits(kind: Any, x: Any, numbers: bool, repeats: bool) -> bool:

@@ -22,7 +22,9 @@ class Editor:
     def __init__(self, model: Model, bindings: Bindings) -> None:
         self.model, self.bindings = model, bindings
         self._stale: set[Held] = set()  # tensors whose fake value has another layout or storage
-        self._fakes: dict[Held, torch.Tensor] = {}  # fake values that a new tensor takes over from the one it replaced
+        self._fakes: dict[
+            Held | None, torch.Tensor
+        ] = {}  # fake values that a new tensor takes over from the one it replaced
         self._built: set[fx.Node] = set()
         self._adopted: set[Held] = set()  # by the plan being carried out
         self._remade: set[Held | None] = set()

@@ -71,7 +71,7 @@ def spell_out(plan: Plan, model: Model, bindings: Bindings) -> None:
     except Unbound as missing:
         plan.unbound = str(missing)
     plan.removed = _dying(dict.fromkeys([*plan.replacements, *plan.unused]), plan.used, model)
-    involved = leaves([model.values[x] for x in (*plan.removed, *plan.used, *plan.added)])
+    involved = leaves([*map(model.argument, (*plan.removed, *plan.used, *plan.added))])
     plan.is_symbolic = any(type(n) is Term for x in involved for n in (x.layout.sizes if type(x) is Held else (x,)))
 
 
