@@ -13,7 +13,7 @@ from torch.fx import Node
 
 from fxproof.passes import matching
 from fxproof.passes.costs import weigh
-from fxproof.passes.matching import Call, NothingKnown, aten
+from fxproof.passes.matching import Call, NothingKnown, aten, is_tensor
 from fxproof.passes.registry import DYNAMIC, SHUT_DOWN, Rule, folds_symbolic_sizes
 from fxproof.passes.remarks import Change, Cost, Outcome, Remark
 from fxproof.verify import Cause, Part, Status, Verdict
@@ -93,7 +93,7 @@ class Attempts:
         if remark.verdict is _NO_GAIN:
             for joint in self._with_other_users(rule, node, remark.attempt.plan):
                 yield self._judged(rule, node, joint, is_shut_down)
-        elif remark.verdict.part in (Part.ALIAS, Part.LAYOUT) and list(proposal) == [node] and matching.is_tensor(node):
+        elif remark.verdict.part in (Part.ALIAS, Part.LAYOUT) and len(proposal) == 1 and is_tensor(proposal.get(node)):
             old = matching.layout(node)
             is_contiguous = old.strides == contiguous_strides(old.sizes)
             options = {"memory_format": torch.contiguous_format} if is_contiguous else {}

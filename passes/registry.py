@@ -106,9 +106,7 @@ def folds_symbolic_sizes() -> bool:
 
 def fingerprint(passes: Iterable[str] | None = None) -> str:
     """A digest of the rules that would run, of their source and of the switches."""
-    rules = [
-        (r.name, sorted(map(_stable_name, r.ops + r.tags)), r.last, _source_digest(r.propose)) for r in selected(passes)
-    ]
+    rules = [(r.name, sorted(map(_stable_name, r.ops + r.tags)), _source_digest(r.propose)) for r in selected(passes)]
     return hashlib.sha256(repr((rules, folds_symbolic_sizes())).encode()).hexdigest()
 
 

@@ -26,11 +26,17 @@ def merged(node: Node, key_of: Any) -> Proposal:
         return None
     seen = current.get().notes.setdefault(key_of, {})
     twin = seen.setdefault(key, node)
-    if twin is node or not twin.users or key_of(twin) != key:
+    if twin is node or not twin.users or key_of(twin) != key:  # one that was erased has no users
         seen[key] = node
         return None
     seen[key], later = sorted((twin, node))
     return {later: seen[key]}
+
+
+@rule(name="fold_redundant_ops")
+def unused(*, node: Node) -> Proposal:
+    """A call that nothing uses need not run."""
+    return {node: None} if not node.users and rewriter().is_movable(node) else None
 
 
 @rule()

@@ -5,7 +5,7 @@ import operator
 import torch
 from torch.fx import Node
 
-from fxproof.passes.matching import Proposal, Proposals, aten, current, number, rewriter
+from fxproof.passes.matching import Proposal, aten, current, number, rewriter
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.sharing import merged
 from fxproof.verify.arith.premises import SHORT, Premises
@@ -38,11 +38,9 @@ def _value(node: Node) -> Int:
 
 
 @rule(*_ARITHMETIC)
-def simplify_sizes(*, node: Node) -> Proposals:
+def simplify_sizes(*, node: Node) -> Proposal:
     """A size is its simplest form."""
-    yield next((x for x in node.all_input_nodes if rewriter().value(x) == _value(node)), None)
-    if _value(node) != number(node) or isinstance(_value(node), int):
-        yield _value(node)
+    return _value(node)
 
 
 @rule(*_ARITHMETIC, name="cse")
