@@ -135,7 +135,7 @@ def cut(
             key: Any = x
             if x in inside:
                 assert x.form is not None
-                step = step._replace(form=x.form, operands=tuple(map(number, x.read)), pick=x.pick)
+                step = Step(step.sizes, step.dtype, x.form, tuple(map(number, x.read)), x.pick)
                 key = x.form.identity, step.operands, x.pick
             if (found := calls.setdefault(key, len(steps))) == len(steps):
                 steps.append(step)

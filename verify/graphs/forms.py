@@ -218,6 +218,8 @@ class Forms:
 
 def agreement(a: Any, b: Any) -> list[Bool] | None:
     """What it takes for two identities or scalars to be equal; None when they cannot be."""
+    if a is b:
+        return []
     if isinstance(a, tuple) and isinstance(b, tuple):
         parts = [agreement(x, y) for x, y in zip(a, b, strict=True)] if len(a) == len(b) else [None]
         return None if None in parts else [condition for part in parts for condition in part or ()]
