@@ -58,7 +58,9 @@ def short_path(file: str) -> str:
 
 
 def frames(node: fx.Node) -> list[tuple[str, int]]:
-    return [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+    """Outermost first. Export makes up a frame for the nodes that it adds."""
+    found = _FRAME.findall(node.meta.get("stack_trace") or "")
+    return [(file, int(line)) for file, line in found if not file.startswith("torch/fx/")]
 
 
 @lru_cache(maxsize=32)
@@ -174,13 +176,14 @@ def _from_sources(gm: fx.GraphModule, env: Any) -> Iterator[tuple[str, Name]]:
 def _after_break(file: str, line: int, variable: str, rest: str) -> Name:
     """The graph starts in the middle of a statement, with what was computed so far on Python's stack."""
     statement = _around(file, line, ast.stmt)
+    unnamed = f"(a value of line {line})" if variable.startswith("___stack") else variable
     if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.Expr):
-        return Name(variable + rest, None)
+        return Name(unnamed + rest, None)
     parts, place = list(ast.walk(statement)), Place(file, statement.end_lineno or line)
     if variable.startswith("___stack"):
         is_result = [x for x in parts if isinstance(x, ast.Call)] == [statement.value]
         name = _assigned(statement) if is_result else None
-        return Name(name + rest, place) if name else Name(f"(the result of line {line}){rest}", None)
+        return Name(name + rest, place) if name else Name(unnamed + rest, None)
     is_rebound = any(isinstance(x, ast.Name) and x.id == variable and isinstance(x.ctx, ast.Store) for x in parts)
     return Name(variable + rest, None if is_rebound else place)
 
@@ -261,6 +264,8 @@ def _from_data(gm: fx.GraphModule) -> Iterator[tuple[str, Name]]:
         )
         is_alone = sum(frames(other)[-1] == (file, line) for other in makers) == 1
         name = _assigned(statement) if is_whole and is_alone else None
-        for symbol, text in _sizes(name or f"(the result of line {line})", node.meta.get("val")):
-            if symbol in map(str, node.meta["unbacked_bindings"]):
-                yield symbol, Name(text, Place(file, statement.end_lineno) if name else None)
+        for symbol, text in _sizes(name or f"(a value of line {line})", node.meta.get("val")):
+            if symbol.startswith("u"):
+                made = [*map(str, node.meta["unbacked_bindings"])]  # each retrace has its own symbol for the size
+                for alias in dict.fromkeys([symbol, *made * (len(made) == 1)]):
+                    yield alias, Name(text, Place(file, statement.end_lineno) if name else None)

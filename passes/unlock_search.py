@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, permutations
+from typing import Any
 
 from fxproof.verify.arith.terms import INT, Bool, Term, eq, not_, substitute, subterms, symbols
 from fxproof.verify.graphs.judge import GraphObligation
 from fxproof.verify.shape_env import MAX_SIZE
 
 MOST_SYMBOLS, MOST_DIVISORS, LONGEST = 6, 8, 7
+MODEST = 2**31 - 1
 _PLAIN = ("symbol", "add", "mul", "floordiv", "mod", "le", "eq", "not")
 
 Holds = Callable[[Sequence[Bool]], bool]
@@ -59,20 +61,25 @@ class Search:
 
     def weakest(self) -> list[Term] | None:
         """Conditions that the traced sizes meet and that are enough together: one, if one will do."""
-        needed: list[Term] = [eq(x, n) for x, n in self.traced.items()]  # type: ignore[misc]
-        if not 0 < len(needed) <= MOST_SYMBOLS or not self.holds(needed):
-            return None
-        for pin in list(needed):
-            if self.holds(others := [x for x in needed if x is not pin]):
-                needed = others
-        if not needed:
+        pins: list[Any] = [eq(x, n) for x, n in self.traced.items()]
+        if not 0 < len(pins) <= MOST_SYMBOLS or not self.holds(pins) or not (pins := self._needed(pins, [])):
             return None
         if (single := self._best(self.symbols, [])) is not None:
             return [single]
-        for k, pin in enumerate(needed):
-            weaker = self._best(symbols(pin), needed[:k] + needed[k + 1 :])
-            needed[k] = pin if weaker is None else weaker
-        return needed if all(map(self.allowed, needed)) else None
+        # Arithmetic on sizes may overflow, so a simple condition may be enough only for sizes that are not huge.
+        modest: list[Any] = [x <= MODEST for x, n in self.traced.items() if n <= MODEST and self.allowed(x <= MODEST)]
+        if not self.holds(modest) and (single := self._best(self.symbols, modest)) is not None:
+            return [single, *self._needed(modest, [single])]
+        for k, pin in enumerate(pins):
+            weaker = self._best(symbols(pin), pins[:k] + pins[k + 1 :])
+            pins[k] = pin if weaker is None else weaker
+        return pins if all(map(self.allowed, pins)) else None
+
+    def _needed(self, conditions: list[Term], given: list[Term]) -> list[Term]:
+        for condition in conditions:
+            if self.holds([*given, *(others := [x for x in conditions if x is not condition])]):
+                conditions = others
+        return conditions
 
     def _best(self, about: list[Term], given: list[Term]) -> Term | None:
         best = None
@@ -100,11 +107,11 @@ class Search:
                 if is_enough(x >= n):
                     yield x >= farthest(lambda k, x=x: is_enough(x >= k), n, min(n, 0), self.constants)  # type: ignore[misc]
         yield from filter(is_enough, dict.fromkeys([*self._relations(about), *comparisons]))
-        yield from filter(is_enough, (eq(x, self.traced[x]) for x in about))  # type: ignore[misc]
 
     def _relations(self, about: list[Term]) -> Iterator[Bool]:
+        divisors = dict.fromkeys([2, *(d for d in self.constants[:MOST_DIVISORS] if d < MODEST)])
         for x in about:
-            yield from (eq(x % d, self.traced[x] % d) for d in dict.fromkeys([2, *self.constants[:MOST_DIVISORS]]))
+            yield from (eq(x % d, self.traced[x] % d) for d in divisors if d <= self.traced[x])
         for a, b in permutations(about, 2):
             yield from (a <= b, a < b, eq(a % b, 0))
         yield from (eq(a, b) for a, b in combinations(about, 2))

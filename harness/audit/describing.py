@@ -11,7 +11,7 @@ import torch
 from torch import fx
 
 from fxproof.harness.audit.record import Node
-from fxproof.passes.unlock_names import function_around, modules, short_path
+from fxproof.passes.unlock_names import frames, function_around, modules, short_path
 from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.terms import Term
 from fxproof.verify.graphs.forms import leaves
@@ -47,7 +47,7 @@ class Describer:
     def node(self, node: fx.Node) -> Node:
         described = self._call(node, node.name, node.meta.get("val"), {})
         described.inputs, described.module = [], _module(node)
-        if source := source_line([node]):
+        if frames(node) and (source := source_line([node])):
             file, _, line = source.rpartition(":")
             described.file, described.line = short_path(file), int(line)
             self._keep_source(file, int(line))

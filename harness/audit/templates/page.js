@@ -91,9 +91,15 @@ function sourceView(shown) {
     const parts = [badge(row), ` ${row.remark.pass_name} at `, h("code", {}, row.node.name), repeats, why];
     return () => choosing(row, h("div", { className: `note ${row.tone}` }, parts));
   };
+  // A long listing is cut down to the lines near a remark.
+  const linesOf = (file) => {
+    const lines = Object.entries(sources.get(file));
+    const isNear = ([line]) => [-2, -1, 0, 1, 2].some((step) => notes.has(`${file}:${+line + step}`));
+    return lines.length > BATCH ? lines.filter(isNear) : lines;
+  };
   const items = [...new Set(shown.map((row) => row.node.file))].filter((file) => sources.has(file)).flatMap((file) => [
     () => h("h3", {}, file),
-    ...Object.entries(sources.get(file)).flatMap(([line, text], k, lines) => {
+    ...linesOf(file).flatMap(([line, text], k, lines) => {
       const here = notes.get(`${file}:${line}`) ?? [];
       const gap = k && line - lines[k - 1][0] > 1 ? "gap" : "", mark = here.length ? `marked ${here[0].tone}` : "";
       const className = `line mono ${gap} ${mark}`;
