@@ -7,10 +7,29 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
+from torch._subclasses.fake_tensor import (
+    FakeTensor,
+    FakeTensorMode,
+    in_kernel_invocation_manager,
+    unset_fake_temporarily,
+)
+from torch.utils._ordered_set import OrderedSet
+from torch.utils._sympy import functions as sympy_functions
 
-__all__ = ["FakeTensor", "FakeTensorMode", "HigherOrderOperator", "OpOverload", "OpOverloadPacket"]
+__all__ = [
+    "FakeTensor",
+    "FakeTensorMode",
+    "HigherOrderOperator",
+    "OpOverload",
+    "OpOverloadPacket",
+    "OrderedSet",
+    "enable_python_dispatcher",
+    "in_kernel_invocation_manager",
+    "sympy_functions",
+    "unset_fake_temporarily",
+]
 
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:

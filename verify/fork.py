@@ -13,17 +13,17 @@ from typing import Any
 import sympy
 import torch
 from torch import fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch._subclasses.fake_tensor import (
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+from fxproof.verify._torch import (
     FakeTensor,
     FakeTensorMode,
+    OrderedSet,
+    enable_python_dispatcher,
     in_kernel_invocation_manager,
     unset_fake_temporarily,
 )
-from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils._ordered_set import OrderedSet
-
 from fxproof.verify.arith.terms import BOOL, apply
 from fxproof.verify.shape_env import Untranslatable, shape_env_of, term_of
 

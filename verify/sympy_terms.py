@@ -7,8 +7,8 @@ from functools import reduce
 from typing import Any
 
 import sympy
-from torch.utils._sympy import functions
 
+from fxproof.verify._torch import sympy_functions as functions
 from fxproof.verify.arith import terms
 from fxproof.verify.arith.functions import (
     FUNCTIONS,

@@ -12,6 +12,7 @@ from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.simplifier import simplify_term
 from fxproof.verify.arith.terms import Bool, Int, and_, eq, le, or_
 from fxproof.verify.facts.base import Fact, GraphFacts, NotModelled, Shape, Size, listed, question
+from fxproof.verify.tensors.layout import reach
 
 INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1
 
@@ -93,8 +94,7 @@ class SizeFacts(GraphFacts):
             return self._decide(and_(le(-INT32_MAX - 1, term), le(term, INT32_MAX)), f"{show(term)} fits in int32")
         layout = self._layout(x)  # type: ignore[arg-type]
         count = terms.mul(*layout.sizes)
-        reach = terms.add(*((size - 1) * stride for size, stride in zip(layout.sizes, layout.strides, strict=True)))
-        fits = and_(le(count, INT32_MAX), or_(eq(count, 0), le(reach, INT32_MAX)))
+        fits = and_(le(count, INT32_MAX), or_(eq(count, 0), le(reach(layout), INT32_MAX)))
         return self._decide(fits, f"{x} can be indexed in int32")
 
     @question

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from torch import fx
 
-from fxproof.verify.arith.terms import BOOL, Bool, add, apply, mul, or_, sort_of
+from fxproof.verify.arith.terms import BOOL, Bool, apply, or_, sort_of
 from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import Form, Forms, leaves, mapped
 from fxproof.verify.graphs.heap import NOTHING, Heap, Ref
@@ -16,7 +16,7 @@ from fxproof.verify.ops.effects import Effect, changes_metadata, out_of_place
 from fxproof.verify.ops.table import aten, bind
 from fxproof.verify.ops.views import strided
 from fxproof.verify.scope import NoMeaning, covers, surely
-from fxproof.verify.tensors.layout import Layout, dense_order
+from fxproof.verify.tensors.layout import Layout, dense_order, reach
 
 
 class Calls(Protocol):
@@ -174,7 +174,10 @@ class Execution:
         a, b = target.layout, source.layout
         elementwise = form.op is aten.copy_.default or any(tag.name == "pointwise" for tag in form.op.tags)
         if target.storage is source.storage:
-            covers((elementwise and a == b) or surely(or_(_end(a) < b.offset, _end(b) < a.offset)), "overlap")
+            covers(
+                (elementwise and a == b) or surely(or_(a.offset + reach(a) < b.offset, b.offset + reach(b) < a.offset)),
+                "overlap",
+            )
         elif target.storage.label and source.storage.label and (self._may_overlap(target) or self._may_overlap(source)):
             # Torch refuses a partial overlap, but looks for one only between dense tensors.
             covers(elementwise and dense_order(a) is not None and dense_order(b) is not None, "overlap")
@@ -210,8 +213,3 @@ class Execution:
         if effect in (Effect.VIEW, Effect.UNKNOWN):
             return mapped(results, lambda x: self._shared(x, ("result", x)) if isinstance(x, Value) else x)
         return mapped(results, lambda x: Ref(x.layout, x) if isinstance(x, Value) else x)
-
-
-def _end(x: Layout) -> Any:
-    """The offset of the last element."""
-    return add(x.offset, *(mul(size - 1, stride) for size, stride in zip(x.sizes, x.strides, strict=True)))

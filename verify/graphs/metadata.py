@@ -13,7 +13,7 @@ from torch import fx
 
 from fxproof.verify._torch import FakeTensor, FakeTensorMode, OpOverload, expression_as_traced, fake_tensor, schema_of
 from fxproof.verify.arith.sampling import Evaluator
-from fxproof.verify.arith.terms import BOOL, INT, Expr, Int, Term, add, and_, maximum, mul, substitute, subterms, symbol
+from fxproof.verify.arith.terms import BOOL, INT, Expr, Int, Term, and_, maximum, mul, substitute, subterms, symbol
 from fxproof.verify.elements.values import sort_of
 from fxproof.verify.fork import Fork
 from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped, tidy
@@ -21,7 +21,7 @@ from fxproof.verify.ops.effects import Effect
 from fxproof.verify.ops.table import signature
 from fxproof.verify.scope import Undecided, surely
 from fxproof.verify.shape_env import Untranslatable, shape_env_of, sympy_of, term_of
-from fxproof.verify.tensors.layout import Layout, dense_order, unknown_strides
+from fxproof.verify.tensors.layout import Layout, dense_order, reach, unknown_strides
 
 _MISSING = Foreign()
 
@@ -37,7 +37,7 @@ def _length(x: Layout) -> Int:
     with suppress(Undecided):
         if x.offset == 0 and dense_order(x) is not None:
             return mul(*x.sizes)
-    return add(x.offset, 1, *((size - 1) * stride for size, stride in zip(x.sizes, x.strides, strict=True)))
+    return x.offset + reach(x) + 1
 
 
 class Metadata:

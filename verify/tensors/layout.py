@@ -25,6 +25,11 @@ class Layout(NamedTuple):
     offset: Int = 0  # from the first element of the tensor that owns the storage
 
 
+def reach(x: Layout) -> Int:
+    """How far its last element lies from its first."""
+    return sum(((size - 1) * stride for size, stride in zip(x.sizes, x.strides, strict=True)), 0)
+
+
 def contiguous_strides(sizes: Sequence[Int]) -> Index:
     return strides_in_order(sizes, range(len(sizes) - 1, -1, -1))
 
