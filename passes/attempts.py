@@ -23,7 +23,7 @@ from fxproof.verify.tensors.layout import contiguous_strides
 CanEmit = Callable[[Any, bool], bool]  # of an op, and whether the call would be a kernel
 
 _MOST_PROPOSALS = 32  # from one rule at one node
-_MOST_USERS = 64  # that are rewritten together to free their operand
+_MOST_USERS = 32  # that are rewritten together to free their operand
 _NOTHING = Cost()
 _NO_GAIN = Verdict(Status.UNKNOWN, "it would not lower the graph's cost")
 _ONLY_STATIC = Verdict(Status.UNKNOWN, f"{DYNAMIC} is off, and it involves a symbolic size")

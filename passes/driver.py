@@ -16,7 +16,7 @@ from torch.fx import GraphModule, Node, map_arg
 
 from fxproof.passes.attempts import Attempt, Attempts, CanEmit, error_verdict, is_returned, nearness, remark_on
 from fxproof.passes.observers import heed_environment, observers
-from fxproof.passes.registry import Rule, split_by_switch
+from fxproof.passes.registry import Rule, load_built_in_rules, split_by_switch
 from fxproof.passes.remarks import Audit, Outcome, Remark
 from fxproof.verify import Cause, Contract, Status, Verdict
 from fxproof.verify.rewriting import Rewriter
@@ -28,6 +28,8 @@ MOST_EXHAUSTED_PROOFS = 20
 SECONDS, SECONDS_PER_NODE = 60.0, 0.01  # of this thread's CPU time
 
 _FEW_USERS = 4
+
+load_built_in_rules()  # now, and not in the middle of a compile
 
 
 def optimize(

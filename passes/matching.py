@@ -29,6 +29,7 @@ REGROUPS = (aten.flatten.using_ints, aten.unflatten.int, aten.view_as.default)
 RESHAPES = frozenset((*VIEWS, *SQUEEZES, *REGROUPS))
 PERMUTES = (aten.permute.default, aten.transpose.int, aten.t.default)
 CASTS = (prims.convert_element_type.default, aten._to_copy.default)
+_SHAPE_ONLY = RESHAPES | {aten.expand.default}
 COMPARISONS = {
     overload: packet
     for packet in (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
@@ -196,3 +197,12 @@ def rebuilt(node: Node, change: Callable[[Node], Any]) -> Call:
 
 def swapped(node: Node, old: Node, new: Any) -> Call:
     return rebuilt(node, lambda x: new if x is old else x)
+
+
+def uncast(x: Any) -> Any:
+    """When `x` is a cast, or a view of one, the same view of what was cast. Otherwise None."""
+    *views, last = chain(x, _SHAPE_ONLY)
+    source = operand(last, CASTS)
+    for view in reversed(views) if source else ():
+        source = swapped(view, view.all_input_nodes[0], source)
+    return source

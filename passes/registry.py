@@ -69,9 +69,12 @@ def rule(*ops: Any, name: str | None = None, also: Iterable[str] = (), last: boo
     return register
 
 
+def load_built_in_rules() -> list[str]:
+    return [import_module(f"fxproof.passes.rules.{family}").__name__ for family in _FAMILIES.split()]
+
+
 def _registered() -> list[Rule]:
-    families = [import_module(f"fxproof.passes.rules.{family}").__name__ for family in _FAMILIES.split()]
-    rank = {module: k for k, module in enumerate(families)}
+    rank = {module: k for k, module in enumerate(load_built_in_rules())}
     return sorted(_rules.values(), key=lambda r: rank.get(r.propose.__module__, len(rank)))
 
 

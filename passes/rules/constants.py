@@ -24,6 +24,7 @@ from fxproof.passes.matching import (
     rank,
     sizes,
     swapped,
+    uncast,
 )
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import ADDS, MOVES, MULS, SUBS, fill, ramp
@@ -75,13 +76,19 @@ def cast_scalar(*, node: Node) -> Proposals:
 
 
 @rule(*_ARITHMETIC, *COMPARISONS, name="fold_cast_chains")
-def promoted_anyway(*, node: Node) -> Proposals:
+def promoted_anyway(a: Any, b: Any, *, node: Node) -> Proposals:
     """An op promotes its operands by itself."""
-    for x in node.all_input_nodes:
-        if (source := operand(x, CASTS)) and rank(x) > 0 and dtype(swapped(node, x, source)) is dtype(node):
-            others = [dtype(y) for y in node.all_input_nodes if y is not x and is_tensor(y)]
-            if others == [dtype(x)] and torch.promote_types(dtype(source), dtype(x)) is dtype(x):
-                yield swapped(node, x, source)
+    for x, other in ((a, b), (b, a)):
+        if (source := uncast(x)) and rank(x) > 0 and is_tensor(other):
+            promoted = torch.promote_types(dtype(source), dtype(other))
+            yield swapped(node, x, source) if promoted is dtype(x) is dtype(other) else None
+
+
+@rule(aten.minimum.default, aten.maximum.default, name="fold_scalars")
+def constant_limit(a: Node, b: Node, *, node: Node) -> Proposals:
+    """minimum(x, c) and maximum(x, c) are clamps."""
+    clamp = aten.clamp_max.default if node.target is aten.minimum.default else aten.clamp_min.default
+    return (Call(clamp, x, fill(limit)) for x, limit in ((a, b), (b, a)) if fill(limit) is not None)
 
 
 @rule(aten.where.self, name="fold_scalars")

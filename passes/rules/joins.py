@@ -2,6 +2,7 @@
 
 import operator
 from itertools import accumulate, zip_longest
+from math import prod
 from typing import Any
 
 from torch.fx import Node
@@ -19,6 +20,7 @@ from fxproof.passes.matching import (
     number,
     operand,
     rank,
+    reshape,
     sizes,
     traced,
     traced_sizes,
@@ -120,7 +122,9 @@ def _rejoined(pieces: list[Node], dim: int, node: Node) -> Proposal:
     if first and len(first.starts) == rank(node) and traced(start := first.starts[k]):
         is_short = len(pieces) == 2 and isinstance(first.sizes[k], int)  # a shift that takes no node to compute
         return Call(aten.roll.default, parent, [first.sizes[k] if is_short else -start], [k])
-    return parent if is_tensor(parent) else None
+    if not is_tensor(parent):
+        return None
+    return reshape(parent, sizes(node)) if prod(traced_sizes(parent)) == prod(traced_sizes(node)) else parent
 
 
 @rule(*_CAT, also=["cat_slice_cat_fold_pass"])

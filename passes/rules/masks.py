@@ -7,16 +7,13 @@ import torch
 from torch.fx import Node
 
 from fxproof.passes.matching import (
-    CASTS,
     COMPARISONS,
-    RESHAPES,
     Call,
     Proposal,
     Proposals,
     arguments,
     aten,
     cast,
-    chain,
     dtype,
     expand,
     full,
@@ -25,6 +22,7 @@ from fxproof.passes.matching import (
     operand,
     sizes,
     swapped,
+    uncast,
 )
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import bounds, fill
@@ -131,8 +129,5 @@ def masked_add_compose_pass(left: Any, right: Any, *, node: Node) -> Proposals:
 def bool_cast_mul_to_where_pass(a: Any, b: Any, *, node: Node) -> Proposals:
     """cast(m) * x is where(m, x, 0)."""
     for factor, x in ((a, b), (b, a)):
-        *views, source = chain(factor, (*RESHAPES, aten.expand.default))
-        if (mask := operand(source, CASTS)) and dtype(mask) is torch.bool and is_tensor(x):
-            for view in reversed(views):
-                mask = swapped(view, view.args[0], mask)
+        if (mask := uncast(factor)) and dtype(mask) is torch.bool and is_tensor(x):
             yield Call(aten.where.self, mask, x, full([], 0, node))

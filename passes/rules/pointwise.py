@@ -107,7 +107,7 @@ def expanded_ids(_: Node, ids: Node, *, node: Node) -> Proposal:
     return (source := operand(ids, [aten.expand.default])) and expand(swapped(node, ids, source), sizes(node))
 
 
-@rule(Tag.pointwise, name="fold_index_maps")
+@rule(Tag.pointwise, name="fold_index_maps", last=True)
 def broadcast_anyway(*, node: Node) -> Proposals:
     """A pointwise op adds leading dims to its operands by itself."""
     for x in node.all_input_nodes:

@@ -4,19 +4,21 @@ from typing import Any
 
 from torch.fx import Node
 
-from fxproof.passes.matching import Proposal, aten, current, rewriter
+from fxproof.passes.matching import RESHAPES, Proposal, aten, current, is_tensor, rewriter, traced_sizes
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import FACTORIES
 
-_COMMUTATIVE = (
+_COMMUTATIVE = {
     *(aten.add.Tensor, aten.mul.Tensor, aten.eq.Tensor, aten.ne.Tensor),
     *(aten.bitwise_and.Tensor, aten.bitwise_or.Tensor, aten.logical_and.default, aten.logical_or.default),
-)
+}
 
 
 def _key(node: Node) -> Any:
     if node.target in _COMMUTATIVE and len(node.all_input_nodes) == 2 and not node.kwargs:
         return node.target, frozenset(node.all_input_nodes)
+    if node.target in RESHAPES and is_tensor(node):
+        return node.args[0], *traced_sizes(node)
     return rewriter().cse_key(node)
 
 

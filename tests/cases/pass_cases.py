@@ -97,6 +97,7 @@ FIRES = [
     ("cat_slice_cat_fold_pass", cat_slice_cat, "f:n,m f:n,m+1", aten.cat, 1),
     ("cat_to_view_pass", lambda x: torch.cat([cut(x, 1, 1), cut(x, 1, 0, 1)], 1), "f:n,m", aten.roll, 1),
     ("cat_to_view_pass", lambda x: torch.cat(x.split([1, x.shape[1] - 1], 1), 1) + 1, "f:n,m", aten.cat, 0),
+    ("cat_to_view_pass", lambda x: torch.cat(x.unbind(1), 1) + 1, "f:n,2,m", aten.cat, 0),
     ("pad_slice_fold", lambda x: F.pad(x, (1, 2))[:, 1:-2] + 1, "f:n,m", aten.constant_pad_nd, 0),
     ("fold_where", lambda m, x: torch.where(m, x, x) + 1, "b:n,m f:n,m", aten.where, 0),
     ("repeat_to_expand_pass", lambda x, y: x.repeat(y.shape[0], 1) * y, "f:1,m f:n,m", aten.repeat, 0),
@@ -116,6 +117,7 @@ FIRES = [
     ("stack_sum_to_add_chain_pass", lambda x, y: torch.cat([x, y]).view(2, *x.shape).sum(0), "i:n,m i:n,m", aten.cat, 0),
     ("cse", lambda x, y: (x + y).exp() * (y + x).exp(), "f:n,m f:n,m", aten.exp, 1),
     ("cse", lambda x: x.view(x.shape[0] * x.shape[1]).cos() + x.view(x.shape[1] * x.shape[0]).cos(), "f:n,m", aten.cos, 1),
+    ("cse", lambda x: x.view(-1, 1).cos() + x.unsqueeze(1).cos(), "f:n", aten.cos, 1),
     ("fold_index_maps", lambda x: x.t().t() + 1, "f:n,m", aten.t, 0),
     ("fold_index_maps", lambda x: x.permute(2, 0, 1).transpose(0, 1)[1:][:, 1].t() + 1, "f:n,m,4", aten.permute, 0),
     ("fold_index_maps", lambda x: x[1:][1:] + 1, "f:n,m", aten.slice, 1),
@@ -133,9 +135,10 @@ FIRES = [
     ("fold_masks", nested_where, "b:n,m f:n,m f:n,m", aten.where, 1),
     ("fold_scalars", lambda x, eps: x + cast(eps, f32), "f:n,m d:", prims.convert_element_type, 0),
     ("fold_scalars", lambda x: x * (constant(2.0) + constant(1.0)), "f:n,m", aten.full, 0),
+    ("fold_scalars", lambda x: torch.minimum(x, torch.full_like(x, 3)), "i:n,m", aten.full_like, 0),
     ("fold_layout_copies", lambda x: x.t().contiguous().amax(0), "f:n,m", aten.clone, 0),
     ("fold_cast_chains", lambda x: cast(cast(x, f64), f32).sin(), "f:n,m", prims.convert_element_type, 0),
-    ("fold_cast_chains", lambda i, x: cast(i, f32) * x, "i:n,m f:n,m", prims.convert_element_type, 0),
+    ("fold_cast_chains", lambda i, x: cast(i, f32).unsqueeze(1) * x, "i:n f:n,m", prims.convert_element_type, 0),
     ("simplify_sizes", lambda x: x.new_ones((x.shape[0] * x.shape[1] + 1) // x.shape[1]), "f:n,m", operator.floordiv, 0),
 ]
 
