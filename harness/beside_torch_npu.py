@@ -9,6 +9,7 @@ from unittest import mock
 
 from torch.fx import Graph
 
+from fxproof.corpus.npu_meanings import give_meanings
 from fxproof.corpus.torch_npu import PASS_PACKAGE
 from fxproof.harness._torch_compile import CustomGraphPass
 from fxproof.passes.cache_key import source_digest
@@ -44,15 +45,16 @@ def _remaining() -> Iterator[tuple[dict[Any, list[Any]], dict[Any, list[Callable
 
 
 class _Remaining(CustomGraphPass):
-    """One of torch_npu's two runners, over its remaining passes, each of which keeps a rewrite only when proved."""
+    """One of torch_npu's two runners, over its remaining passes, each of them guarded."""
 
     def __init__(self, runner: CustomGraphPass, contract: Contract) -> None:
         self.runner, self.contract = runner, contract
+        give_meanings()  # now, not at the first proof: they are in the cache key
 
     def __call__(self, graph: Graph) -> None:
         from fxproof.harness.hooks.guard import guarded  # slow to import, and needed only beside torch_npu
 
-        guard = partial(guarded, accept_rounding=self.contract is Contract.FAST)
+        guard = partial(guarded, contract=self.contract, accept_rounding=self.contract is not Contract.EXACT)
         # The runner reads a global table. Dynamo's lock keeps other compiles out while it is patched.
         with ExitStack() as stack:
             for levels, left in _remaining():

@@ -107,6 +107,20 @@ def test_a_wrong_rewrite_by_one_of_its_remaining_passes_is_dropped(npu):
         assert_close(compiled(repeats)(x), repeats(x))
 
 
+@pytest.mark.parametrize(("contract", "stays"), [("value", True), ("exact", False)])
+def test_a_rewrite_that_changes_only_rounding_stays_unless_the_contract_is_exact(npu, contract, stays):
+    def grouped_matmul_fusion_pass(graph):
+        first, second = graph.find_nodes(op="call_function", target=torch.ops.aten.add.Tensor)
+        (a, b), (_, c) = first.args, second.args
+        first.args, second.args = (b, c), (first, a)
+
+    npu.registry["post"][2].append(grouped_matmul_fusion_pass)
+    args = [torch.full((2,), value) for value in (1.0, 1e8, -1e8)]
+    with watching():
+        total = compiled(lambda a, b, c: a + b + c, dynamic=False, contract=contract)(*args)
+    assert total.tolist() == [float(stays)] * 2
+
+
 def test_a_users_pass_that_it_wraps_runs_once(npu):
     def install():
         def _composed(graph):
