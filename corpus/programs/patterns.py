@@ -17,11 +17,14 @@ class Pattern:
 PATTERNS: list[Pattern] = []
 
 
-def pattern(first_pass: str, *other_passes: str) -> Callable[[Write], Write]:
-    """Adds a function to the patterns that programs are drawn from, aimed at the named passes."""
+def pattern(first_pass: str, *other_passes: str, weight: int = 1) -> Callable[[Write], Write]:
+    """Adds a function to the patterns that programs are drawn from, aimed at the named passes.
+
+    A pattern of many variants deserves a greater `weight`, which is how many times as often it is drawn.
+    """
 
     def register(write: Write) -> Write:
-        PATTERNS.append(Pattern(write, (first_pass, *other_passes)))
+        PATTERNS.extend([Pattern(write, (first_pass, *other_passes))] * weight)
         return write
 
     return register

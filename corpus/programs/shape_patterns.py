@@ -62,7 +62,7 @@ def _whole_or_nearly(b: Builder, x: Value, dim: int) -> tuple[object, object, in
     return start, end, 2 if b.one_in(8) else 1
 
 
-@pattern("fold_slice")
+@pattern("fold_slice", weight=2)
 def whole_slice(b: Builder) -> Value:
     x = b.tensor()
     dim = b.dim(x)

@@ -11,7 +11,7 @@ from fxproof.corpus.programs.patterns import pattern
 from fxproof.corpus.programs.program import split
 
 
-@pattern("fold_four_op_pass")
+@pattern("fold_four_op_pass", weight=2)
 def neutral_operand(b: Builder) -> Value:
     x = b.tensor(least_rank=0)
     name, sign, neutral = b.pick(("add", "+", "0"), ("mul", "*", "1"), ("sub", "-", "0"), ("div", "/", "1"))
@@ -28,6 +28,20 @@ def neutral_operand(b: Builder) -> Value:
     return b.emit(f"{left} {sign} {right}")
 
 
+@pattern("fold_four_op_pass", "fold_reduce", "masked_add_compose_pass")
+def zero_whose_sign_is_seen(b: Builder) -> Value:
+    """Each of these turns -0 into +0, and so does not fold when something further on can tell."""
+    x = b.tensor(FLOATS)
+    if b.one_in(4):
+        mask = b.mask(x)
+        y = b.emit(f"torch.where({mask}, {x}, 0) + torch.where(~{mask}, {b.like(x)}, 0)")
+    else:
+        y = b.emit(f"{x} + 0", f"0.0 + {x}", f"{x} - -0.0", f"{x}.unsqueeze(0).sum(0)", f"{x} + torch.zeros_like({x})")
+    if b.one_in(2):
+        y = b.pick(ops.unary, ops.binary, ops.movement, ops.reduction, ops.selection, ops.write)(b, y)
+    return ops.sees_sign_of_zero(b, y)
+
+
 @pattern("fold_cast", "fold_to_copy")
 def cast_to_own_dtype(b: Builder) -> Value:
     x = b.tensor(least_rank=0)
@@ -37,11 +51,12 @@ def cast_to_own_dtype(b: Builder) -> Value:
     return b.emit(convert, copy, convert, copy, f"{x}.to({dtype}, copy=True)", f"aten._to_copy({x})")
 
 
-@pattern("fold_cast_chains")
+@pattern("fold_cast_chains", weight=2)
 def cast_chain(b: Builder) -> Value:
     x = b.tensor(least_rank=0)
     wider = [dtype for dtype in NUMBERS if dtype.itemsize > x.dtype.itemsize and dtype in b.dtypes]
-    y = b.cast(x, b.dtype(wider if wider and not b.one_in(3) else DTYPES))
+    kindred = [dtype for dtype in (FLOATS if x.dtype in FLOATS else INTEGERS) if dtype != x.dtype]
+    y = b.cast(x, b.dtype(b.pick(wider or kindred, kindred, DTYPES)))
     if y.rank and b.one_in(5):
         y = ops.movement(b, y)
     return b.cast(y, b.pick(x.dtype, b.dtype()))
@@ -111,7 +126,7 @@ def equal_constants(b: Builder) -> Value:
     return b.emit(f"{x} * {twins[1]}", f"{x} / {twins[1]}")
 
 
-@pattern("cse")
+@pattern("cse", weight=2)
 def repeated_step(b: Builder) -> Value:
     x = b.tensor()
     if b.one_in(2):
@@ -129,6 +144,7 @@ def repeated_step(b: Builder) -> Value:
             (f"{x}.sum(-1)", f"{x}.sum({x.rank - 1})"),
             (f"torch.rand_like({x})",) * 2,
             (f"F.dropout({x}, 0.5)",) * 2,
+            (f"torch.randint(9, {x}.shape, device=device)",) * 2,
         )
         first = b.emit(once)
     if b.one_in(4):
@@ -217,14 +233,16 @@ def sum_of_stack(b: Builder) -> Value:
     return b.emit(f"{y}.sum({b.dim(y) if b.one_in(6) else b.axis(y, dim)}{options})")
 
 
-@pattern("fold_masks")
+@pattern("fold_masks", weight=3)
 def decided_mask(b: Builder) -> Value:
     x = b.tensor()
-    if b.one_in(3):
+    if b.one_in(5):
         mask = b.emit(f"torch.full({b.pick('[]', f'{x}.shape')}, {b.pick(True, False)}, device=device)")
     else:
-        limit = b.pick(">= 0", f"< {x.size(-1)}", "< 0", "> 0", f"< {x.size(-1)} - 1", "< 8", "< 16", f"< {x.size(0)}")
-        mask = b.emit(f"{b.iota(x.size(-1), b.pick(0, 0, 0, 1))} {limit}")
+        # Near either end of the positions a comparison is decided, or just misses it.
+        length = x.size(-1)
+        limit = b.pick(0, 0, 0, length, f"{length} - 1", -1, b.pick(8, 16), x.size(0))
+        mask = b.emit(f"{b.iota(length, b.pick(0, 0, 1, -1))} {b.pick('>=', '<', '>', '<=')} {limit}")
     if b.one_in(3):
         left, right = b.shuffled([mask, b.mask(x)])
         return b.emit(f"{left} & {right}", f"{left} & {right}", f"{left} | {right}", f"{left}.logical_and({right})")

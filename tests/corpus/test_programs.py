@@ -22,7 +22,7 @@ def runs_of(*steps, inputs=None, **options):
     return list(subject_of(Program(inputs, steps, ("v0",), dict(n=5, m=3), **options), CPU).runs(False))
 
 
-@pytest.mark.parametrize("aim", PATTERNS, ids=lambda aim: aim.write.__name__)
+@pytest.mark.parametrize("aim", dict.fromkeys(PATTERNS), ids=lambda aim: aim.write.__name__)
 def test_every_pattern_gives_programs_that_run(aim):
     @settings(max_examples=max(settings().max_examples // 3, 1))
     @given(programs([aim]))
