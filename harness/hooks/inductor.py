@@ -18,9 +18,10 @@ from fxproof.harness.hooks.watcher import active, unwatched
 
 # Each stage's driver answers for whatever changes outside the passes named here and those that it announces.
 _DRIVERS = {
-    Stage.PRE_GRAD: "pre_grad_passes",
-    Stage.JOINT: "joint_graph_passes",
-    Stage.POST_GRAD: "post_grad_passes",
+    "pre_grad": (Stage.PRE_GRAD, "pre_grad_passes"),
+    "joint_graph": (Stage.JOINT, "joint_graph_passes"),
+    "freezing_patterns": (Stage.FREEZING, "freezing_passes"),
+    "post_grad": (Stage.POST_GRAD, "post_grad_passes"),
 }
 _UNANNOUNCED = {
     "pre_grad": (
@@ -69,8 +70,8 @@ def _batch_fusion(apply: Callable[..., Any], graph: Graph, rule: Any) -> Any:
 
 def _pattern_name(entry: Any) -> str:
     if handler := getattr(entry, "handler", None):
-        scopes = getattr(handler, "__qualname__", name_of(handler)).split(".")  # some are just called `_`
-        return next((scope for scope in reversed(scopes) if scope.strip("_") and scope[0] != "<"), "pattern")
+        scopes = getattr(handler, "__qualname__", name_of(handler)).split(".")  # many are called `_` or `fn`
+        return ".".join(scope for scope in scopes if scope.strip("_") and scope[0] != "<") or "pattern"
     # A replacement keeps its search function only in the closure of its check.
     check = inspect.getclosurevars(entry.extra_check).nonlocals if inspect.isfunction(entry.extra_check) else {}
     return entry.pattern_name or getattr(check.get("search_fn"), "__name__", "replacement_pattern")
@@ -110,7 +111,7 @@ def hook_passes(module: ModuleType) -> None:
     for name in _UNANNOUNCED.get(short_name, ()):
         intercept(inspect.unwrap(getattr(module, name)), _unannounced_pass)
     if short_name in _DRIVERS:
-        stage = Stage(short_name)
-        intercept(inspect.unwrap(getattr(module, _DRIVERS[stage])), functools.partial(_driver, stage))
+        stage, name = _DRIVERS[short_name]
+        intercept(inspect.unwrap(getattr(module, name)), functools.partial(_driver, stage))
     if short_name == "group_batch_fusion":
         intercept(module.apply_group_batch_fusion, _batch_fusion)

@@ -17,9 +17,10 @@ from fxproof.harness import _torch
 from fxproof.harness.hooks import liberties
 from fxproof.harness.hooks.findings import Finding, Ruling
 from fxproof.harness.hooks.recording import modules
-from fxproof.harness.hooks.rewrites import Rewrite, Stage
+from fxproof.harness.hooks.rewrites import AFTER_AOT, Rewrite
 from fxproof.verify import Cause, Contract, Part, Status
 from fxproof.verify.graph_validation import validate_graphs
+from fxproof.verify.replay._torch import outside_compile
 from fxproof.verify.replay.observation import describe_error
 from fxproof.verify.replay.witness import Witness
 from fxproof.verify.settling import RewriteVerdict, unknown
@@ -52,7 +53,8 @@ def judge(rewrite: Rewrite, reproducers: Path | None = None, *, proof_only: bool
         if ruling is Ruling.UNKNOWN:
             finding.cause = (verdict.cause or Cause.NOT_REPLAYED).value
         if ruling is Ruling.REFUTED and verdict.counterexample and reproducers:
-            _document(finding, verdict.counterexample, reproducers)
+            with outside_compile():
+                _document(finding, verdict.counterexample, reproducers)
     return finding
 
 
@@ -69,7 +71,7 @@ def _rule(rewrite: Rewrite, proof_only: bool) -> Ruled:
         return Ruling(verdict.status), verdict
     ruling, verdict = _foreign(rewrite, before, after, proof_only)
     may_raise = verdict.part in (Part.DEFINED, Part.LAYOUT) and verdict.cause is not Cause.BUDGET
-    may_raise &= rewrite.stage in (Stage.JOINT, Stage.POST_GRAD)
+    may_raise &= rewrite.stage in AFTER_AOT
     if may_raise and liberties.views_to_reshapes(before, after):
         ruling, verdict = _foreign(rewrite, before, after, proof_only)
     if ruling is Ruling.REFUTED and (reason := liberties.excuse(rewrite, verdict)):

@@ -8,7 +8,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from fxproof.harness.hooks.recording import NodeState, Recording, lowered
-from fxproof.harness.hooks.rewrites import Rewrite, Stage
+from fxproof.harness.hooks.rewrites import AFTER_AOT, Rewrite, Stage
 from fxproof.verify.settling import RewriteVerdict
 
 aten = torch.ops.aten
@@ -19,10 +19,10 @@ _OWN_GENERATOR = "Inductor draws random numbers in its own way and order, so the
 def options(rewrite: Rewrite) -> dict[str, Any]:
     """For `validate_graphs`."""
     return {
-        # Inductor notes the outputs' strides before the post-grad passes, and restores those that a user sees.
-        "output_strides": rewrite.stage is not Stage.POST_GRAD,
+        # Inductor restores the strides that a user sees after the post-grad passes. Freezing is asked to pick layouts.
+        "output_strides": rewrite.stage not in (Stage.FREEZING, Stage.POST_GRAD),
         # AOTAutograd merges inputs that overlap, if one of them is written to.
-        "overlap": rewrite.stage not in (Stage.JOINT, Stage.POST_GRAD),
+        "overlap": rewrite.stage not in AFTER_AOT,
     }
 
 
@@ -90,7 +90,10 @@ def _draws(recording: Recording) -> tuple[list[NodeState], int]:
 def excuse(rewrite: Rewrite, verdict: RewriteVerdict) -> str | None:
     """Why a difference between eager runs says nothing about the compiled code, if it does not."""
     assert verdict.counterexample is not None
-    if rewrite.stage and verdict.counterexample.difference.kind in ("value", "mutation", "generator"):
+    kind = verdict.counterexample.difference.kind
+    if kind in ("raises", "dtype") and any("_allow_mixed_dtype_folding" in s.meta for s in rewrite.after.states):
+        return "freezing folds weights in float32 and restores their dtype later, so the graph cannot be run until then"
+    if rewrite.stage and kind in ("value", "mutation", "generator"):
         (old, old_used), (new, new_used) = _draws(rewrite.before), _draws(rewrite.after)
         same_ops = [state.target for state in old] == [state.target for state in new]
         kept = {state.node for state in old} & {state.node for state in new}

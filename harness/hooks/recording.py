@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -132,7 +133,7 @@ def _constants(owner: nn.Module | None, states: list[NodeState]) -> dict[str, Co
             saved = Recording(live)
         elif size <= room and (size or isinstance(live, nn.Module)):
             room -= size
-            with _torch.without_modes():
+            with _torch.without_modes(), suppress(Exception):  # a module that cannot be copied is shared
                 saved = copy.deepcopy(live) if isinstance(live, nn.Module) else live.detach().clone()
         constants[target] = Constant(live, saved)
     return constants

@@ -15,7 +15,11 @@ class Stage(StrEnum):
 
     PRE_GRAD = "pre_grad"
     JOINT = "joint_graph"
+    FREEZING = "freezing"
     POST_GRAD = "post_grad"
+
+
+AFTER_AOT = (Stage.JOINT, Stage.FREEZING, Stage.POST_GRAD)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import random
+from pathlib import Path
 
 import pytest
 import reported
@@ -14,7 +15,9 @@ def faults(folder, fn, *args, **options):
     with seen(folder) as tally:
         run_inductors_passes(fn, *args, **options)
     assert tally.graphs
-    return [finding.pass_name for finding in tally.faults(unknown_fails=False)]
+    found = tally.faults(unknown_fails=False)
+    assert all(finding.counterexample and Path(finding.reproducer).is_file() for finding in found)
+    return [finding.pass_name for finding in found]
 
 
 def test_the_dropped_alpha_is_put_down_to_its_pattern_and_source_line(tmp_path):
