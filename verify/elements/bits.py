@@ -11,7 +11,7 @@ from fxproof.verify.elements.floats import FORMATS
 from fxproof.verify.elements.integers import BITS, RANGES
 
 if TYPE_CHECKING:
-    from fxproof.verify.elements.encoding import Encoding
+    from fxproof.verify.elements.uninterpreted import Encoding
 
 BITWISE = {"and": "bvand", "or": "bvor", "xor": "bvxor", "shift left": "bvshl", "shift right": "bvashr"}
 _WIDEST = 160

@@ -4,11 +4,13 @@ A float's sort is the name of its dtype, or Real under the `fast` contract. The 
 few identities, so that most equal floats are one term. The test suite has Z3 prove each of them.
 """
 
+import functools
 import math
 import operator
 import struct
 from collections.abc import Callable
 from fractions import Fraction
+from typing import Any, TypeVar, cast
 
 from fxproof.verify.arith.terms import BOOL, Bool, Int, Term, and_, apply, eq, ite, not_, or_
 from fxproof.verify.elements import integers
@@ -16,8 +18,12 @@ from fxproof.verify.scope import scope
 
 # Bits of exponent and of significand.
 FORMATS = {"float16": (5, 11), "bfloat16": (8, 8), "float32": (8, 24), "float64": (11, 53)}
+F = TypeVar("F", bound=Callable[..., Any])
+_LARGEST_CHOICE = 400
 HALVES = ("float16", "bfloat16")
 REAL = "Real"
+# These end the names of kernels in which the sign of a zero reaches at most that of a zero result, or nothing.
+KEEPS_ZEROS, LOSES_ZEROS = " # keeps zeros", " # loses zeros"
 _PACKED = {"float16": "e", "bfloat16": "f", "float32": "f", "float64": "d"}  # a bfloat16 is the top of a float32
 
 
@@ -63,19 +69,41 @@ def commuting(name: str, a: Term, b: Term) -> Term:
     return apply(name, a.sort, *((a, b) if scope().nan_bits or a.order <= b.order else (b, a)))
 
 
+def _hides_minus(x: Any, depth: int = 4) -> bool:
+    """Whether `x` is a choice, as at the seam of a cat, with a negation in one of its branches."""
+    if x.op != "ite" or not depth or x.args[0].op in ("apply", "or"):
+        return False
+    return any(_is(y, "neg") or _hides_minus(y, depth - 1) for y in x.args[1:])
+
+
+def through_choices(build: F) -> F:
+    """An operator that moves a minus sign outwards must find one inside a choice too."""
+
+    @functools.wraps(build)
+    def built(*args: Any) -> Any:
+        for k, x in enumerate(args):
+            if isinstance(x, Term) and _hides_minus(x) and x.size < _LARGEST_CHOICE:
+                return ite(x.args[0], *(built(*args[:k], y, *args[k + 1 :]) for y in x.args[1:]))
+        return build(*args)
+
+    return cast(F, built)
+
+
+@through_choices
 def neg(x: Term) -> Term:
     if (value := value_of(x)) is not None:
         return constant(-value, x.sort)
     return _operand(x) if _is(x, "neg") else apply("neg", x.sort, x)
 
 
+@through_choices
 def absolute(x: Term) -> Term:
     if (value := value_of(x)) is not None:
         return constant(abs(value), x.sort)
     return absolute(_operand(x)) if _is(x, "neg") or _is(x, "abs") else apply("abs", x.sort, x)
 
 
-def _magnitude(x: Term) -> Term | None:
+def magnitude(x: Term) -> Term | None:
     """`-x`, when `x` is written with a minus sign."""
     value = value_of(x)
     return neg(x) if _is(x, "neg") or (value is not None and value < 0) else None
@@ -93,17 +121,19 @@ def sub(a: Term, b: Term) -> Term:
     return apply("sub", a.sort, a, b) if scope().nan_bits else add(a, neg(b))
 
 
+@through_choices
 def mul(a: Term, b: Term) -> Term:
     if (folded := _folded(operator.mul, a, b)) is not None:
         return folded
     for x, y in () if scope().nan_bits else ((a, b), (b, a)):
-        if (magnitude := _magnitude(y)) is not None:
-            return neg(mul(x, magnitude))
+        if (size := magnitude(y)) is not None:
+            return neg(mul(x, size))
         if value_of(y) in (1, 2):
             return x if value_of(y) == 1 else add(x, x)
     return commuting("mul", a, b)
 
 
+@through_choices
 def div(a: Term, b: Term) -> Term:
     if (folded := _folded(operator.truediv, a, b)) is not None:
         return folded
@@ -112,17 +142,35 @@ def div(a: Term, b: Term) -> Term:
     if not scope().nan_bits:
         if (value := value_of(b)) and abs(math.frexp(value)[0]) == 0.5 and rounded(1 / value, b.sort) * value == 1:
             return mul(a, constant(1 / value, b.sort))
-        if (magnitude := _magnitude(a)) is not None:
-            return neg(div(magnitude, b))
-        if (magnitude := _magnitude(b)) is not None:
-            return neg(div(a, magnitude))
+        if (size := magnitude(a)) is not None:
+            return neg(div(size, b))
+        if (size := magnitude(b)) is not None:
+            return neg(div(a, size))
     return apply("div", a.sort, a, b)
+
+
+@through_choices
+def product(a: Term, b: Term) -> Term:
+    """A product that is not rounded, as in a dot product."""
+    for x, y in () if scope().nan_bits else ((a, b), (b, a)):
+        if (size := magnitude(y)) is not None:
+            return neg(product(x, size))
+    return commuting("product", a, b)
 
 
 def holds_all(wide: str, narrow: str) -> bool:
     return all(map(operator.ge, FORMATS[wide], FORMATS[narrow]))
 
 
+def _as_single(x: Any) -> Term | None:
+    """The float32 with the same value as this double, if there plainly is one."""
+    source = _operand(x) if _is(x, "neg") else x
+    is_widened = _is(source, "convert") and holds_all("float32", _operand(source).sort)
+    is_short = (value := value_of(x)) is not None and rounded(value, "float32") == value
+    return convert(x, "float32") if is_widened or is_short else None
+
+
+@through_choices
 def convert(x: Term, sort: str) -> Term:
     if x.sort == sort:
         return x
@@ -137,6 +185,11 @@ def convert(x: Term, sort: str) -> Term:
             return convert(_operand(x), sort)
         if _is(x, "neg"):
             return neg(convert(_operand(x), sort))
+        if sort == "float32" and x.sort == "float64" and x.name in ("add", "mul", "div"):
+            # A double has more than twice the bits, so rounding to it first changes nothing.
+            a, b = (_as_single(y) for y in x.args)
+            if a is not None and b is not None:
+                return {"add": add, "mul": mul, "div": div}[x.name](a, b)
     return apply("convert", sort, x)
 
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from fxproof.verify.arith.terms import Expr, Int, Term, apply, substitute
+from fxproof.verify.arith.terms import Expr, Int, Term, apply, substitute, subterms, symbols
 from fxproof.verify.scope import Index, fresh_index
 
-EXACT_SUM, ANY, MAX, MIN = "sum", "any", "max", "min"
+EXACT_SUM, EXACT_PRODUCT, ANY, MAX, MIN = "sum", "exact product", "any", "max", "min"
 POSITION = "position of "  # starts the kinds whose value is a position in the sequence
 _PREFIX = "fold "
 
@@ -63,3 +63,23 @@ def outside_bodies(*roots: Expr) -> list[Term]:
             inner = parse(x)
             stack.extend((*inner.extents, *inner.extras) if inner else x.args)
     return list(seen)
+
+
+def bound_variables(root: Expr) -> set[Int]:
+    return {k for x in subterms(root) if (inner := parse(x)) for k in inner.variables}
+
+
+def uses(x: Expr, variables: Sequence[Int]) -> bool:
+    return any(y in variables for y in symbols(x))
+
+
+def slope(x: Expr, k: Term) -> int | None:
+    """`c`, when `x` is `c * k` plus terms without `k`."""
+    if not isinstance(x, Term) or not uses(x, [k]):
+        return 0
+    if x.op == "add":
+        slopes = [slope(y, k) for y in x.args]
+        return None if None in slopes else sum(c or 0 for c in slopes)
+    if x.op == "mul" and len(x.args) == 2 and isinstance(x.args[0], int) and (c := slope(x.args[1], k)) is not None:
+        return x.args[0] * c
+    return 1 if x is k else None

@@ -61,7 +61,7 @@ def _congruent(x: Int, bits: int, done: dict[Term, Int]) -> Int:
             done[x] = rebuild(x, [_congruent(y, bits, done) for y in x.args])
         elif x.op == "ite":
             done[x] = ite(x.args[0], *(_congruent(y, bits, done) for y in x.args[1:]))  # type: ignore[arg-type]
-        elif (fold := folds.parse(x)) and fold.kind == folds.EXACT_SUM:
+        elif (fold := folds.parse(x)) and fold.kind in (folds.EXACT_SUM, folds.EXACT_PRODUCT):
             done[x] = fold._replace(body=_congruent(fold.body, bits, done)).term()
         else:
             done[x] = x
@@ -75,6 +75,9 @@ def bitwise(name: str, a: Int, b: Int, dtype: str) -> Int:
     a, b = sorted((a, b), key=lambda x: (1, 0) if isinstance(x, int) else (0, x.order))
     if name == "and" and isinstance(b, int) and b >= 0 and b & (b + 1) == 0:
         return a % (b + 1)
+    if isinstance(b, int) and b == RANGES[dtype].start < 0:  # the sign bit alone
+        flipped = ite(a < 0, a - b, a + b)
+        return {"and": ite(a < 0, b, 0), "or": ite(a < 0, a, flipped), "xor": flipped}[name]
     return ranged(name, dtype, a, b)
 
 

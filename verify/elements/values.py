@@ -74,7 +74,7 @@ def cast(x: Element, source: torch.dtype, target: torch.dtype) -> Element:
         return ite(x.args[0], *(cast(y, source, target) for y in x.args[1:]))  # type: ignore[arg-type]
     if source.is_floating_point:
         return floats.convert(x, sort_of(target)) if target.is_floating_point else _truncated(x, target)
-    return _as_float(x, source, target) if target.is_floating_point else integers.wrap(x, name_of(target))
+    return _as_float(x, target) if target.is_floating_point else integers.wrap(x, name_of(target))
 
 
 def reinterpret(x: Element, source: torch.dtype, target: torch.dtype) -> Element:
@@ -101,9 +101,8 @@ def _truncated(x: Term, dtype: torch.dtype) -> Element:
     return unknown("truncate", dtype, x)
 
 
-def _as_float(x: Element, source: torch.dtype, target: torch.dtype) -> Element:
-    # A double holds every narrower integer, and torch's half types are built from a float.
-    via = sort_of(torch.float32 if source is torch.int64 and target is not torch.float64 else torch.float64)
+def _as_float(x: Element, target: torch.dtype) -> Element:
+    via = sort_of(compute_dtype(target))  # torch's half types are built from a float
     return floats.convert(floats.constant(x, via) if isinstance(x, int) else apply("from_int", via, x), sort_of(target))
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fxproof.verify._torch import OpOverload
 from fxproof.verify.arith.sampling import conjuncts
-from fxproof.verify.arith.terms import INT, Bool, Term, and_, eq, implies, mul, rebuild, subterms
+from fxproof.verify.arith.terms import INT, Bool, Term, and_, eq, implies, mul, or_, rebuild, subterms
 from fxproof.verify.elements import floats, sums, values
 from fxproof.verify.elements.axioms import READ, Everywhere, Point, axioms
 from fxproof.verify.elements.encoding import Encoding
@@ -135,7 +135,7 @@ def _unknown(k: int, step: Step) -> Any:
 def _at(part: Part, formula: Bool, point: Point, given: list[Bool], known: list[Everywhere]) -> Goal:
     if formula is True:
         return Goal(part, True, ())
-    formula = sums.normalised(formula)
+    formula = or_(formula, sums.normalised(formula, within(*point)))  # equivalent, and either may be the easier
     return Goal(part, formula, (*given, within(*point), *axioms(formula, known, [point])))
 
 

@@ -45,7 +45,10 @@ def _scaled(combine: Callable[..., Element], a: Operand, b: Operand, alpha: Scal
     if is_exact(dtype) or alpha in (1, -1):
         return pointwise(lambda x, y: combine(x, values.mul(y, factor, dtype), dtype), a, b, dtype=dtype)
     # The vector kernel fuses the two operations, and the scalar one may not.
-    return function_of(aten.add.Tensor, a, b, alpha if combine is values.add else -alpha, dtype=dtype)
+    signed = alpha if combine is values.add else -alpha
+    if isinstance(b, Tensor) and b.dtype is dtype and isinstance(signed, int | float) and signed < 0:
+        b, signed = Tensor(b.layout, neg(b).element), -signed
+    return function_of(aten.add.Tensor, a, b, signed, dtype=dtype)
 
 
 @means(aten.add.Tensor, aten.add.Scalar, zero_sign=KEPT)
@@ -114,12 +117,15 @@ def _integer_division(op: Any, compute: Callable[[Int, Int], Int], a: Operand, b
     if dtype.is_floating_point:
         covers(not is_half(dtype) or is_exactly(b, dtype), "a wider divisor")
         covers(as_tensor(b).device == common_device(as_tensor(a), as_tensor(b)), "a number on this device")
+        if mode == ("trunc",) and not is_half(dtype):
+            return pointwise(lambda x, y: apply("trunc", x.sort, floats.div(x, y)), a, b, dtype=dtype)
         return function_of(op, a, b, *mode)
     smallest = integers.RANGES[name_of(dtype)].start
 
     def is_safe(x: Int, y: Int) -> Bool:
-        overflows = and_(eq(x, smallest), eq(y, -1))
-        return and_(ne(y, 0), or_(not_(overflows), apply(f"overflow survives {op} {mode} of {dtype}", BOOL)))
+        # On x86 the smallest integer over -1 kills the process, and only truncating division does not check for it.
+        overflows = and_(mode == ("trunc",), dtype.itemsize >= 4, eq(x, smallest), eq(y, -1))
+        return and_(ne(y, 0), or_(not_(overflows), apply(f"overflow survives in {dtype}", BOOL)))
 
     safe = pointwise(is_safe, a, b, dtype=dtype, result=torch.bool)
     require_everywhere(safe.sizes, safe.element)
@@ -174,6 +180,7 @@ _ROOTS: dict[float, Callable[[Tensor], Tensor]] = {
     0.5: partial(function_of, aten.sqrt.default),
     -0.5: partial(function_of, aten.rsqrt.default),
     -1: reciprocal,
+    -2: lambda x: pointwise(lambda a: floats.div(floats.constant(1, a.sort), floats.mul(a, a)), x, dtype=x.dtype),
 }
 
 
@@ -198,7 +205,7 @@ def power(x: Tensor, exponent: Scalar) -> Tensor:
     assert isinstance(exponent, int | float)
     require(dtype.is_floating_point or exponent >= 0)
     unrolled = range(9) if is_exact(dtype) else range(3 if is_half(dtype) or x.device != CPU else 4)
-    if exponent in _ROOTS and (is_exact(dtype) or (x.dtype is dtype and x.device == CPU and not is_half(dtype))):
+    if exponent in _ROOTS and x.dtype is dtype and (is_exact(dtype) or (x.device == CPU and not is_half(dtype))):
         return _ROOTS[exponent](x)
     if exponent not in unrolled:
         covers(dtype.is_floating_point and is_exactly(exponent, dtype), "this exponent")

@@ -9,7 +9,7 @@ from fxproof.verify.arith.terms import Int, mul
 from fxproof.verify.ops import copies, factories, views
 from fxproof.verify.ops.table import MEANINGS, ZeroSign, aten, call_meaning, means, prims
 from fxproof.verify.scope import covers, decide, require
-from fxproof.verify.tensors.indices import axis, from_front, replaced
+from fxproof.verify.tensors.indices import axes, axis, from_front, replaced
 from fxproof.verify.tensors.layout import is_contiguous
 from fxproof.verify.tensors.tensor import Tensor, fresh, overwritten
 
@@ -80,6 +80,16 @@ def broadcast_in_dim(x: Tensor, shape: Sequence[Int], dims: Sequence[int]) -> Te
     for d in range(len(shape)):
         x = x if d in dims else views.unsqueeze(x, d)
     return views.expand(x, shape)
+
+
+@means(aten.rot90.default, zero_sign=KEPT)
+def rot90(x: Tensor, k: int, dims: Sequence[int]) -> Tensor:
+    covers(len(dims) == 2 and x.rank >= 2)
+    a, b = axes(dims, x.rank)
+    if k % 2 == 0:
+        return copies.flip(x, [a, b]) if k % 4 else copies.contiguous_copy(x)
+    turned = views.transpose(copies.flip(x, [b if k % 4 == 1 else a]), a, b)
+    return Tensor(turned.layout, turned.element)
 
 
 def _view_gradient(name: str, overload: str) -> None:

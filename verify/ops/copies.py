@@ -12,8 +12,8 @@ from fxproof.verify.elements.values import MODELLED, Element, Scalar, cast, from
 from fxproof.verify.ops import views
 from fxproof.verify.ops.promotion import checked_scalar, common_device
 from fxproof.verify.ops.table import ZeroSign, aten, means, prims
-from fxproof.verify.scope import Index, covers, decide, known, require, surely, within
-from fxproof.verify.tensors.indices import axes, axis, replaced, reshape_index
+from fxproof.verify.scope import Index, covers, decide, known, larger, require, surely, within
+from fxproof.verify.tensors.indices import axes, axis, inserted, quotient, replaced, reshape_index
 from fxproof.verify.tensors.layout import (
     contiguous_strides,
     dense_order,
@@ -49,8 +49,11 @@ def convert_element_type(x: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _scattered(x: Tensor, window: Tensor, source: Tensor) -> Tensor:
-    """A copy of `x` with `source` in the window. It keeps the whole storage of `x`, so `x` had better be all of it."""
-    covers(dense_order(x.layout) is not None and x.offset == 0, "an operand with gaps")
+    """A copy of `x` with `source` in the window. Unless `x` overlaps itself, it keeps the whole storage of `x`."""
+    covers(
+        surely(and_(*(or_(stride > 0, size <= 1) for size, stride in zip(x.sizes, x.strides, strict=True)))), "overlap"
+    )
+    covers(dense_order(x.layout) is not None or views.nesting(x.sizes, x.strides) is not None, "overlap")
     common_device(x, source)
     element = overwritten(x, window, lambda i: cast(source[i], source.dtype, x.dtype))
     return fresh(x, element, strides=x.strides)
@@ -101,7 +104,8 @@ def diagonal_scatter(x: Tensor, src: Tensor, offset: Int, dim1: Int, dim2: Int) 
 @means(aten.as_strided_scatter.default, zero_sign=KEPT)
 def as_strided_scatter(x: Tensor, src: Tensor, size: Sequence[Int], stride: Sequence[Int]) -> Tensor:
     """An explicit offset counts from the start of the storage, which a layout does not show."""
-    window = views.strided(x, size, stride, -x.offset)
+    covers(x.offset == 0, "a view")
+    window = views.strided(x, size, stride, 0)
     _same_sizes(window, src)
     return _scattered(x, window, src)
 
@@ -214,7 +218,7 @@ def constant_pad(x: Tensor, pad: Sequence[Int], value: Scalar) -> Tensor:
         return ite(and_(*tests), x[place], filler)
 
     strides = suggested_strides(sizes, x.layout)
-    if x.strides != contiguous_strides(x.sizes) and not decide(or_(*(width > 0 for width in pad))):
+    if (x.strides != contiguous_strides(x.sizes) or 1 in sizes) and not decide(or_(*(width > 0 for width in pad))):
         strides = strides_like(x.layout._replace(sizes=sizes))  # only cut, so torch clones a slice
     return fresh(x, element, sizes, strides)
 
@@ -239,6 +243,29 @@ for _op in (aten.reflection_pad1d, aten.reflection_pad2d):
     _border(_op.default, lambda k, size: ite(k < 0, -k, ite(k < size, k, 2 * size - 2 - k)), reflects=True)
 for _op in (aten.replication_pad1d, aten.replication_pad2d):
     _border(_op.default, lambda k, size: minimum(maximum(k, 0), size - 1), reflects=False)
+
+
+@means(aten.pixel_shuffle.default, zero_sign=KEPT)
+def pixel_shuffle(x: Tensor, factor: Int) -> Tensor:
+    covers(x.rank >= 3 and x.strides == contiguous_strides(x.sizes) and surely(and_(factor > 0, mul(*x.sizes) > 0)))
+    *batch, channels, height, width = x.sizes
+    require(eq(channels % (factor * factor), 0))
+
+    def element(i: Index) -> Element:
+        *outer, c, h, w = i
+        return x[(*outer, (c * factor + h % factor) * factor + w % factor, h // factor, w // factor)]
+
+    return fresh(x, element, (*batch, quotient(channels, factor * factor), height * factor, width * factor))
+
+
+@means(aten.diag_embed.default, zero_sign=KEPT)
+def diag_embed(x: Tensor, offset: Int, dim1: Int, dim2: Int) -> Tensor:
+    covers(x.rank > 0)
+    sizes = x.sizes[:-1]
+    for d in sorted(axes([dim1, dim2], x.rank + 1)):
+        sizes = inserted(sizes, d, x.sizes[-1] + larger(offset, -offset))
+    zeros = fresh(x, lambda _: from_scalar(0, x.dtype), sizes)
+    return fresh(zeros, overwritten(zeros, views.diagonal(zeros, offset, dim1, dim2), x.element))
 
 
 def _triangle(x: Tensor, keeps: Callable[[Int], Bool]) -> Tensor:

@@ -28,11 +28,11 @@ def _ops(names: str) -> frozenset[str]:
 # Kernels with no meaning of their own, whose results always have new storage.
 _PURE = _ops("""
     convolution convolution_backward native_group_norm native_group_norm_backward _native_batch_norm_legit_no_training
-    _native_batch_norm_legit_functional sort median nonzero masked_select _unique2 _local_scalar_dense _embedding_bag
+    _native_batch_norm_legit_functional median nonzero masked_select _unique2 _local_scalar_dense _embedding_bag
     _embedding_bag_forward_only _unsafe_index _unsafe_index_put scatter masked_scatter searchsorted bucketize
     repeat_interleave max_pool2d_with_indices max_pool2d_with_indices_backward avg_pool2d avg_pool2d_backward
     _adaptive_avg_pool2d upsample_nearest2d upsample_bilinear2d nll_loss_forward nll_loss_backward mse_loss glu linspace
-    im2col col2im pixel_shuffle
+    im2col col2im
 """)
 _ATTENTION = _ops("""
     _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward
@@ -71,7 +71,7 @@ def effect_of(op: Any, args: tuple[Any, ...], *, has_meaning: bool) -> Effect:
     listed = {Effect.PURE: _PURE, Effect.VIEW: _VIEWS, Effect.UNINITIALISED: _UNINITIALISED}
     listed |= {Effect.RANDOM: _RANDOM, Effect.ASSERTION: _ASSERTIONS}
     for effect, names in listed.items():
-        if name in names:
+        if name in names and not (effect is Effect.PURE and is_composite(op)):
             return effect
     if op in MEANINGS and not MEANINGS[op].given:
         aliases = any(result.alias_info for result in schema_of(op).returns) or "unsafe" in name

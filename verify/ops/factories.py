@@ -6,6 +6,7 @@ import torch
 
 from fxproof.verify.arith.terms import Int, and_, eq, ite, or_
 from fxproof.verify.elements import values
+from fxproof.verify.elements.integers import fits
 from fxproof.verify.elements.values import MODELLED, Element, Scalar, cast, from_scalar, is_integer, scalar_dtype
 from fxproof.verify.ops.promotion import CPU, checked_scalar, default_dtype, result_dtype
 from fxproof.verify.ops.table import ZeroSign, aten, means, prims
@@ -92,8 +93,8 @@ def arange(*, start: Scalar = 0, end: Scalar, step: Scalar = 1, dtype: Dtype, de
     # Torch works the length out in doubles, unless the result is int64.
     small = and_(*(and_(x > -(2**52), x < 2**52) for x in bounds))
     covers(to is torch.int64 or surely(or_(small, and_(eq(first, 0), eq(gap, 1)))), "huge bounds")
-    for x in bounds:
-        checked_scalar(x, torch.int64)
+    # Running out of memory is not modelled, and a result this long would.
+    require(fits(first, "int64"), fits(gap, "int64"), or_(fits(last, "int64"), length > 2**60))
     if is_integer(to):
         return _made([length], to, device, lambda i: cast(first + i[0] * gap, torch.int64, to))
     # Vector kernels add the lane to a rounded base, which is exact only for small numbers.

@@ -14,19 +14,23 @@ from fxproof.verify.elements import floats, values
 from fxproof.verify.elements.floats import REAL, add, div, mul, neg, sub
 from fxproof.verify.elements.values import Element
 from fxproof.verify.ops._torch_prims import fma
-from fxproof.verify.ops.promotion import checked_scalar, float_dtype, pointwise, result_dtype
-from fxproof.verify.ops.table import ZeroSign, aten, means
-from fxproof.verify.scope import covers, require, rounds_by_layout, surely
+from fxproof.verify.ops.promotion import CPU, checked_scalar, float_dtype, pointwise, result_dtype
+from fxproof.verify.ops.table import MEANINGS, ZeroSign, aten, means
+from fxproof.verify.scope import covers, require, rounds_by_layout, scope, surely
 from fxproof.verify.tensors.tensor import Tensor
 
 SEEN, KEPT, LOST = ZeroSign.SEEN, ZeroSign.KEPT, ZeroSign.LOST
 ONE = floats.constant(1, REAL)
 
+
+def _defaults(names: str) -> tuple[OpOverload, ...]:
+    return tuple(getattr(aten, name).default for name in names.split())
+
+
 # In half precision these are the float32 kernel, rounded once. `sin`, `erf`, `sqrt` and `gelu` are not.
-WIDENING = frozenset(
-    getattr(aten, name).default
-    for name in "exp exp2 expm1 log log2 log10 log1p cos tan acos asin atan tanh erfc sigmoid silu".split()  # noqa: SIM905
-)
+WIDENING = _defaults("exp exp2 expm1 log log2 log10 log1p cos tan acos asin atan tanh erfc sigmoid silu")
+# What holds of the CPU's kernels, bit for bit.
+EVEN, ODD, NEVER_NEGATIVE = _defaults("cos"), _defaults("sin tanh erf"), _defaults("exp sigmoid")
 
 
 def real(op: OpOverload, *elements: Element) -> Element:
@@ -54,14 +58,27 @@ _FORMULAS: dict[OpOverload, Callable[..., Element]] = {
 }
 
 
-def _element(op: OpOverload, template: tuple[Any, ...], dtype: torch.dtype, *elements: Element) -> Element:
+def _element(
+    op: OpOverload, template: tuple[Any, ...], dtype: torch.dtype, *elements: Element, symmetric: bool = False
+) -> Element:
     """`template` is the op's arguments, with `...` for each of the elements."""
     if values.is_exact(dtype) and op in _FORMULAS:
         operands = iter(elements)
         return _FORMULAS[op](*(next(operands) if x is ... else floats.constant(x, REAL) for x in template))
     inner = values.compute_dtype(dtype) if op in WIDENING else dtype
-    result = values.unknown(f"{op} {template}", inner, *(values.cast(x, dtype, inner) for x in elements))
-    return values.cast(result, inner, dtype)
+    ending = {KEPT: floats.KEEPS_ZEROS, LOST: floats.LOSES_ZEROS}.get(MEANINGS[op].zero_sign, "")
+
+    def kernel(*operands: Element) -> Element:
+        return values.unknown(f"{op} {template}{ending}", inner, *operands)
+
+    @floats.through_choices
+    def with_symmetry(x: Element) -> Element:
+        if op in ODD and (size := floats.magnitude(x)) is not None:
+            return neg(kernel(size))
+        return kernel(floats.absolute(x)) if op in EVEN else kernel(x) if op in ODD else floats.absolute(kernel(x))
+
+    compute = with_symmetry if symmetric and op in (*EVEN, *ODD, *NEVER_NEGATIVE) else kernel
+    return values.cast(compute(*(values.cast(x, dtype, inner) for x in elements)), inner, dtype)
 
 
 def _setting(x: Any, dtype: torch.dtype) -> Any:
@@ -79,7 +96,9 @@ def function_of(op: OpOverload, *args: Any, dtype: torch.dtype | None = None) ->
     to = dtype or float_dtype(*operands)
     template = tuple(... if flag else _setting(x, to) for x, flag in zip(args, is_operand, strict=True))
     rounds_by_layout(to.is_floating_point)
-    return pointwise(lambda *elements: _element(op, template, to, *elements), *operands, dtype=to)
+    on_cpu = all(x.device == CPU for x in operands if isinstance(x, Tensor))
+    symmetric = on_cpu and not values.is_exact(to) and not scope().nan_bits
+    return pointwise(lambda *elements: _element(op, template, to, *elements, symmetric=symmetric), *operands, dtype=to)
 
 
 def _kernel(op: OpOverload, zero_sign: ZeroSign, *, takes_integers: bool) -> None:

@@ -49,13 +49,12 @@ def _run(graph: fx.Graph, inputs: Sequence[Any]) -> Any:
     values = dict(zip(graph.find_nodes(op="placeholder"), inputs, strict=True))
     for node in graph.nodes:
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
-        if node.op == "output":
-            return args[0]
-        if node.target is operator.getitem:
-            values[node] = args[0][args[1]]
+        if node.op == "output" or node.target is operator.getitem:
+            values[node] = args[0] if node.op == "output" else args[0][args[1]]
         elif node.op != "placeholder":
             covers(node.target in MEANINGS and not written_arguments(node.target), f"a meaning that uses {node.target}")
             values[node] = call_meaning(node.target, MEANINGS[node.target], _mapped(bind(node.target, args, kwargs)))
+    return values[graph.output_node()]
 
 
 def _mapped(x: Any, leaf: Callable[[Any], Any] = lambda x: x, kind: type = tuple) -> Any:

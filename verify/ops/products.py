@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import torch
 
-from fxproof.verify.arith.terms import Int, eq
+from fxproof.verify.arith.terms import BOOL, Int, apply, eq, ite
 from fxproof.verify.elements import floats, values
 from fxproof.verify.elements.folds import fold
-from fxproof.verify.elements.values import MODELLED, Element, Scalar, is_exact, sort_of
+from fxproof.verify.elements.values import MODELLED, Element, Scalar, from_scalar, is_exact, sort_of
 from fxproof.verify.ops.copies import broadcast_like
 from fxproof.verify.ops.promotion import CPU, checked_scalar
 from fxproof.verify.ops.reductions import total
@@ -33,10 +33,12 @@ def _contraction(a: Tensor, b: Tensor, ranks: tuple[int, int]) -> tuple[Index, F
 def _dot(a: Tensor, factors: Factors, i: Index, *extras: Element) -> Element:
     if is_exact(a.dtype):
         return total(a.sizes[-1:], lambda k: values.mul(*factors(i, k[0]), a.dtype), a.dtype)
+    if a.sizes[-1] == 1 and not extras:  # whether the sum starts from a zero, and so loses a sign, is left open
+        x, y = factors(i, 0)
+        start = ite(apply("dot picks the first", BOOL, x, y), *(from_scalar(zero, a.dtype) for zero in (0.0, -0.0)))
+        return values.add(values.mul(x, y, a.dtype), start, a.dtype)
     # The kernel may fuse each product into the sum, so the products are not rounded.
-    return fold(
-        "dot", sort_of(a.dtype), a.sizes[-1:], lambda k: floats.commuting("product", *factors(i, k[0])), *extras
-    )
+    return fold("dot", sort_of(a.dtype), a.sizes[-1:], lambda k: floats.product(*factors(i, k[0])), *extras)
 
 
 def _products(plain: object, added: object, ranks: tuple[int, int]) -> None:
@@ -50,7 +52,7 @@ def _products(plain: object, added: object, ranks: tuple[int, int]) -> None:
         sizes, factors = _contraction(a, b, ranks)
         dtype, wide = a.dtype, values.compute_dtype(a.dtype)
         require(c.dtype is dtype)
-        covers(c.device == a.device and all(type(x) in (int, float) for x in (alpha, beta)))
+        covers(c.device == a.device and all(type(x) in (int, float) for x in (alpha, beta)) and alpha != 0)
         covers(dtype.is_floating_point or (type(alpha) is int and type(beta) is int), "a fractional scale")
         scale, weight = checked_scalar(alpha, wide), checked_scalar(beta, wide)
         covers(surely(a.sizes[-1] > 0) or b.rank > 1, "an empty vector")

@@ -10,7 +10,8 @@ from fxproof.verify.elements import floats, folds, integers, values
 from fxproof.verify.elements.folds import fold
 from fxproof.verify.elements.values import MODELLED, Element, cast, from_scalar, is_exact, name_of, sort_of
 from fxproof.verify.ops.promotion import CPU
-from fxproof.verify.ops.table import ZeroSign, aten, means
+from fxproof.verify.ops.table import MEANINGS, ZeroSign, aten, means
+from fxproof.verify.ops.views import diagonal
 from fxproof.verify.scope import Index, covers, require, rounds_by_layout
 from fxproof.verify.tensors.indices import axes
 from fxproof.verify.tensors.tensor import Tensor, fresh
@@ -96,7 +97,12 @@ def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dty
     to = accumulator(x, dtype)
 
     def combine(sizes: Index, row: Row) -> Element:
-        product = single_or_fold("product", to, sizes, lambda k: cast(row(k), x.dtype, to))
+        product = single_or_fold(
+            folds.EXACT_PRODUCT if is_exact(to) and to is not torch.bool else "product",
+            to,
+            sizes,
+            lambda k: cast(row(k), x.dtype, to),
+        )
         return integers.wrap(product, name_of(to)) if values.is_integer(to) else product
 
     return reduced(x, dim, keepdim, combine, to)
@@ -160,3 +166,22 @@ def _extremes(kind: str) -> None:
 
 _extremes(folds.MAX)
 _extremes(folds.MIN)
+
+
+@means(aten.aminmax.default, zero_sign=KEPT)
+def aminmax(x: Tensor, *, dim: Int | None, keepdim: bool) -> tuple[Tensor, ...]:
+    covers(x.rank > 0)
+    return tuple(MEANINGS[op].compute(x, dim, keepdim) for op in (aten.amin.default, aten.amax.default))
+
+
+@means(aten.count_nonzero.default, aten.count_nonzero.dim_IntList, zero_sign=ZeroSign.LOST)
+def count_nonzero(x: Tensor, dim: Dims) -> Tensor:
+    covers(dim != ())
+    return sum_(fresh(x, lambda i: cast(x[i], x.dtype, torch.bool), dtype=torch.bool), dim)
+
+
+@means(aten.trace.default, zero_sign=KEPT)
+def trace(x: Tensor) -> Tensor:
+    """For floats it has an accumulator of its own."""
+    covers(values.is_integer(x.dtype) and x.rank == 2)
+    return sum_(diagonal(x, 0, 0, 1))

@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 
-from fxproof.verify.arith.terms import INT, Int, and_, eq
+from fxproof.verify.arith.terms import INT, Int, and_, eq, mul
 from fxproof.verify.elements import floats, folds, integers
 from fxproof.verify.elements.folds import fold, together
 from fxproof.verify.elements.values import MODELLED, Element, cast, is_exact, name_of, sort_of
 from fxproof.verify.ops.functions import real
 from fxproof.verify.ops.promotion import CPU
 from fxproof.verify.ops.reductions import Row, accumulator, total
-from fxproof.verify.ops.table import ZeroSign, aten, means
+from fxproof.verify.ops.table import MEANINGS, ZeroSign, aten, means
 from fxproof.verify.scope import Index, covers, require, rounds_by_layout, surely
 from fxproof.verify.tensors.indices import axis, replaced
 from fxproof.verify.tensors.layout import strides_like
@@ -52,6 +52,17 @@ def cumprod(x: Tensor, dim: Int, *, dtype: torch.dtype | None) -> Tensor:
         return product if to.is_floating_point else integers.wrap(product, name_of(to))
 
     return along(x, dim, element, to)
+
+
+def _scan_in_place(op: Any, scan: Callable[..., Tensor]) -> None:
+    @means(op)
+    def meaning(x: Tensor, dim: Int, *, dtype: torch.dtype | None) -> Tensor:
+        require(dtype in (None, x.dtype))
+        return scan(x, dim, dtype=x.dtype)
+
+
+_scan_in_place(aten.cumsum_.default, cumsum)
+_scan_in_place(aten.cumprod_.default, cumprod)
 
 
 def _softmax_of_reals(kind: str, sizes: Index, row: Row, at: Int) -> Element:
@@ -135,10 +146,11 @@ def cummin(x: Tensor, dim: Int) -> tuple[Tensor, Tensor]:
     return _selected(x, dim, "cummin")
 
 
-@means(aten.sort.stable, zero_sign=KEPT)
-def sort(x: Tensor, *, stable: bool | None, dim: Int, descending: bool) -> tuple[Tensor, ...]:
-    covers(stable is True, "a sort that need not be stable")
-    results = _selected(x, dim, "sorted", descending)
+@means(aten.sort.default, aten.sort.stable, zero_sign=KEPT)
+def sort(x: Tensor, *, stable: bool | None = None, dim: Int, descending: bool) -> tuple[Tensor, ...]:
+    # Which algorithm breaks the ties of an unstable sort depends on the whole tensor's size, and on a zero stride.
+    covers(bool(stable) or surely(and_(*(stride > 0 for stride in x.strides))), "an expanded operand")
+    results = _selected(x, dim, "sorted", descending, bool(stable), 0 if stable else mul(*x.sizes))
     return tuple(fresh(y, y.element, strides=strides_like(x.layout)) for y in results)
 
 
@@ -147,4 +159,6 @@ def topk(x: Tensor, k: Int, dim: Int, largest: bool, sorted: bool) -> tuple[Tens
     results = _selected(x, dim, "top", k, largest, sorted)
     d = axis(dim, x.rank)
     require(k >= 0, k <= x.sizes[d])
+    if k == 1 and largest:
+        results = MEANINGS[aten.amax.default].compute(x, d, True), results[1]
     return tuple(fresh(y, y.element, replaced(x.sizes, d, k)) for y in results)

@@ -121,7 +121,7 @@ def scatter_reduce(x: Tensor, dim: Int, index: Tensor, src: Tensor, reduce: str)
 
 def _by_rows(x: Tensor, dim: Int, index: Tensor, source: Tensor, landed: Landing, *, wraps: bool = False) -> Row:
     d, size = axis(dim, x.rank), x.sizes[axis(dim, x.rank)]
-    check_positions(index, x, -size * wraps, size, replaced(x.sizes, d))
+    check_positions(index, x, -size * wraps, size, x.sizes)
 
     def element(i: Index) -> Element:
         def lands(k: Index) -> Bool:

@@ -249,7 +249,7 @@ def diagonal(x: Tensor, offset: Int, dim1: Int, dim2: Int) -> Tensor:
     )
 
 
-def _nesting(sizes: Sequence[Int], strides: Sequence[Int]) -> list[int] | None:
+def nesting(sizes: Sequence[Int], strides: Sequence[Int]) -> list[int] | None:
     """The dims, innermost first, when each steps over all that the ones before it reach."""
     order: list[int] = []
     left, reach = [d for d, size in enumerate(sizes) if size != 1], add()
@@ -282,7 +282,7 @@ def strided(owner: Tensor, sizes: Sequence[Int], strides: Sequence[Int], start: 
             place[d], rest = rest // strides[d], rest % strides[d]  # type: ignore[call-overload]
         return and_(eq(rest, 0), within(place, sizes)), tuple(place)
 
-    nested = _nesting(sizes, strides)
+    nested = nesting(sizes, strides)
     return view(owner, sizes, strides, to_base, None if nested is None else locate, start)
 
 
