@@ -62,7 +62,7 @@ class Attempts:
         self.rewriter, self.can_emit = rewriter, can_emit
         self.context = matching.Context(rewriter, exported, {}, {})
         self.folds_symbolic = folds_symbolic_sizes()
-        self._tried_together: set[tuple[Any, Node, int]] = set()
+        self._tried_together: set[tuple[Any, ...]] = set()
 
     def __enter__(self) -> Attempts:
         self._token = matching.current.set(self.context)
@@ -102,8 +102,9 @@ class Attempts:
     def _with_other_users(self, rule: Rule, node: Node, plan: Plan) -> Iterator[dict[Node, Any]]:
         """Going round a shared operand gains nothing until all its users do."""
         for shared in node.all_input_nodes:
-            key = rule.name, shared, len(shared.users)
-            if shared in plan.used or not 1 < len(shared.users) <= _MOST_USERS or key in self._tried_together:
+            if shared in plan.used or not 1 < len(shared.users) <= _MOST_USERS:
+                continue
+            if (key := (rule.name, shared, *shared.users)) in self._tried_together:
                 continue
             self._tried_together.add(key)
             joint = dict(plan.replacements)

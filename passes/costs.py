@@ -13,7 +13,7 @@ from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import leaves
 from fxproof.verify.rewriting import Plan, Rewriter
 
-_COPIES = (aten.clone.default, aten.reshape.default, aten.roll.default, *CASTS)
+_COPIES = (aten.clone.default, aten.reshape.default, aten.roll.default, aten.repeat.default, *CASTS)
 
 
 def weigh(plan: Plan, rewriter: Rewriter) -> Change:
@@ -36,5 +36,7 @@ def _cost(x: Node | Call, op: Any, rewriter: Rewriter) -> Cost:
 
 
 def _bytes(values: Any, rewriter: Rewriter) -> int:
+    """An element that is broadcast counts once."""
     layouts = [x.layout for x in leaves(values) if isinstance(x, Value)]
-    return sum(x.dtype.itemsize * prod(rewriter.hint(size) or 1 for size in x.sizes) for x in layouts)
+    counts = (prod(rewriter.hint(n) or 1 for n, stride in zip(x.sizes, x.strides) if stride != 0) for x in layouts)
+    return sum(x.dtype.itemsize * count for x, count in zip(layouts, counts))

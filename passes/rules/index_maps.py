@@ -32,6 +32,7 @@ from fxproof.passes.rules.windows import WINDOWS, Window, order_of, shown, whole
 
 _VIEWS = frozenset((*WINDOWS, *PERMUTES, *RESHAPES))
 _SHUFFLES = frozenset((*PERMUTES, *RESHAPES, aten.clone.default))
+_REDUCTIONS = (aten.sum.dim_IntList, aten.mean.dim, aten.amax.default, aten.amin.default)
 _INDEX = [aten.index.Tensor]
 
 Digit = tuple[int, int]  # how many values it has, and how far apart they lie in the source's row-major order
@@ -73,6 +74,16 @@ def composed_views(*, node: Node) -> Proposals:
 def idle_permute(x: Node, *, node: Node) -> Proposal:
     """A permute that moves nothing is its input."""
     return x if (order := order_of(node)) == sorted(order) else None
+
+
+@rule(*RESHAPES, name="fold_index_maps")
+def reshaped_reduction(x: Node, *, node: Node) -> Proposal:
+    """A reduction drops or keeps its dims by itself."""
+    if len(x.users) > 1 or not (reduced := arguments(x, _REDUCTIONS)):
+        return None
+    source, dims, keepdim, *_ = reduced
+    other = Call(x.target, source, dims, not keepdim, **{k: v for k, v in x.kwargs.items() if k == "dtype"})
+    return other if traced_sizes(other) == traced_sizes(node) else None
 
 
 def _merged(digits: list[Digit]) -> list[Digit]:

@@ -152,6 +152,13 @@ def cut_from_cat(*, node: Node) -> Proposal:
     return None
 
 
+@rule(aten.select.int, name="fold_index_maps")
+def picked_from_stack(x: Node, dim: int, index: Any) -> Proposal:
+    """stack(xs)[k] is xs[k]."""
+    stacked = arguments(x, [aten.stack.default])
+    return stacked[0][traced(index)] if stacked and axis(stacked[1], x) == axis(dim, x) else None
+
+
 @rule(*_CUTS)
 def pad_slice_fold(*, node: Node) -> Proposal:
     """A slice that never reads the padding is a slice of what was padded."""

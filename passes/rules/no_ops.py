@@ -1,5 +1,7 @@
 """Calls that may do nothing."""
 
+import operator
+
 from torch.fx import Node
 
 from fxproof.passes.matching import (
@@ -57,7 +59,7 @@ def fold_clone(x: Node, *, node: Node) -> Proposal:
     return x if traced_strides(x) == traced_strides(node) else None
 
 
-@rule(*_CLONES)
+@rule(*_CLONES, also=["fold_clone"])
 def fold_layout_copies(x: Node, *, node: Node) -> Proposal:
     """So is a clone with other strides. Before a reshape that would then copy, that gains nothing."""
     reshapes = (Call(aten.reshape.default, x, user.args[1]) for user in node.users if user.target in VIEWS)
@@ -101,6 +103,13 @@ def fold_reduce(x: Node, *, node: Node) -> Proposal:
     if [n for n in traced_sizes(x) if n != 1] == [n for n in traced_sizes(node) if n != 1]:
         return reshape(cast(x, dtype(node)), sizes(node))
     return x
+
+
+@rule(aten.max.dim, aten.min.dim, name="fold_reduce")
+def extreme_of_one(x: Node, *, node: Node) -> Proposal:
+    """So are the values of a max or a min along such a dim, when nothing uses their positions."""
+    picks = [user for user in node.users if user.target is operator.getitem and (user.args[1] == 0 or not user.users)]
+    return {pick: fold_reduce(x, node=pick) if pick.users else None for pick in picks} or None
 
 
 @rule(aten.repeat.default)

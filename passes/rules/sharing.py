@@ -1,13 +1,30 @@
 """Calls that may repeat another, or that nothing uses."""
 
+from functools import cache
 from typing import Any
 
+from torch import Tag
 from torch.fx import Node
 
-from fxproof.passes.matching import RESHAPES, Proposal, aten, current, is_tensor, rewriter, traced_sizes
+from fxproof.passes.matching import (
+    PERMUTES,
+    RESHAPES,
+    Proposal,
+    arguments,
+    aten,
+    axis,
+    current,
+    is_tensor,
+    layout,
+    rewriter,
+)
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import FACTORIES
+from fxproof.passes.rules.windows import WINDOWS
+from fxproof.verify.graphs.forms import mapped
+from fxproof.verify.ops.table import signature
 
+_VIEWS = RESHAPES.union(PERMUTES, WINDOWS)
 _COMMUTATIVE = {
     *(aten.add.Tensor, aten.mul.Tensor, aten.eq.Tensor, aten.ne.Tensor),
     *(aten.bitwise_and.Tensor, aten.bitwise_or.Tensor, aten.logical_and.default, aten.logical_or.default),
@@ -17,9 +34,29 @@ _COMMUTATIVE = {
 def _key(node: Node) -> Any:
     if node.target in _COMMUTATIVE and len(node.all_input_nodes) == 2 and not node.kwargs:
         return node.target, frozenset(node.all_input_nodes)
-    if node.target in RESHAPES and is_tensor(node):
-        return node.args[0], *traced_sizes(node)
+    if node.target in _VIEWS and is_tensor(node):
+        return node.args[0], _traced_layout(node)
+    if (k := _dim_position(node.target)) is not None:
+        args = mapped(arguments(node), lambda x: x)
+        dims = mapped(args[k], lambda dim: dim and axis(dim, node.all_input_nodes[0]))
+        return node.target, *args[:k], dims, *args[k + 1 :]
     return rewriter().cse_key(node)
+
+
+def _traced_layout(view: Node) -> Any:
+    known = current.get().notes.setdefault(_traced_layout, {})
+    if (found := known.get(own := layout(view))) is None:
+        hint = rewriter().hint
+        strides = (hint(stride) for size, stride in zip(own.sizes, own.strides) if size != 1)
+        found = known[own] = *map(hint, own.sizes), None, *strides, hint(own.offset)
+    return found
+
+
+@cache
+def _dim_position(op: Any) -> int | None:
+    """Where a reduction or a cat takes its dims, which may count from either end."""
+    takes_dims = op is aten.cat.default or Tag.reduction in getattr(op, "tags", ())
+    return list(signature(op)).index("dim") if takes_dims and "dim" in signature(op) else None
 
 
 def merged(node: Node, key_of: Any) -> Proposal:
