@@ -20,7 +20,7 @@ from fxproof.corpus.programs.program import Program
 from fxproof.corpus.subjects import Case, Run, Subject, moved, shape_env_of, subject_of
 from fxproof.corpus.targets import Rewriter, target_of
 from fxproof.verify.replay.observation import Difference, Observation, compare, describe_error, observe
-from fxproof.verify.replay.rounding import Positionless
+from fxproof.verify.replay.rounding import Positionless, Widened, widen
 from fxproof.verify.snapshots import snapshot
 
 # Told what is about to run and whose fault a crash or a hang there would be.
@@ -185,11 +185,18 @@ class _Check:
         """Rounding that follows layout is allowed, and a later comparison or cast can blow it up past any tolerance.
 
         So there is no tolerance: a difference counts if it is still there with kernels that ignore layout.
+        `fast` allows any rounding, so there it must still show in float64.
         """
         difference = compare(before, after, self.setup.contract, final_outputs=self.final_outputs)
-        if not difference or difference.kind not in ("value", "mutation") or self.setup.contract == "exact":
+        if not difference or difference.kind not in ("value", "mutation", "shape") or self.setup.contract == "exact":
             return difference
-        before, after = (observe(under(Positionless(), gm), arguments) for gm in (old, new))
+        mode: Any = Positionless()
+        if self.setup.contract == "fast":
+            wide = {id(x): widen(x) for x in arguments}
+            mode, arguments = Widened(nudge=0), [wide[id(x)] for x in arguments]
+        before, after = (observe(under(mode, gm), arguments) for gm in (old, new))
+        if self.setup.contract == "fast" and mode.read_bits:
+            return None
         blind = compare(before, after, self.setup.contract, final_outputs=self.final_outputs)
         return difference if blind or before.error else None
 

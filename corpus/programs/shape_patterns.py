@@ -25,14 +25,16 @@ def copy_or_alias(b: Builder) -> Value:
     return b.emit(f"{x}.clone()", f"{x}.clone()", kept, f"{x}.detach()", f"aten.detach({x})", f"aten.alias({x})")
 
 
-@pattern("fold_layout_copies", "fold_clone")
+@pattern("fold_layout_copies", "fold_clone", weight=2)
 def layout_copy(b: Builder) -> Value:
     x = b.tensor(least_rank=2)
     if not b.one_in(4):
         x = b.emit(f"{x}.transpose(0, -1)", f"{x}.transpose(-1, -2)", f"{x}[..., ::2]", f"{x}.expand(2, *{x}.shape)")
     layout = "channels_last" if x.rank == 4 and b.one_in(2) else "contiguous_format"
     y = b.emit(f"{x}.contiguous()", f"{x}.clone(memory_format=torch.{layout})")
-    return b.pick(ops.reduction, ops.binary, ops.layer, ops.lookup, ops.movement, ops.sees_strides)(b, y)
+    return b.pick(
+        ops.reduction, ops.unary, ops.binary, ops.cast, ops.layer, ops.lookup, ops.movement, ops.sees_strides
+    )(b, y)
 
 
 @pattern("fold_expand")

@@ -7,7 +7,7 @@ import typer
 
 from fxproof.verify import Contract
 
-_PASS_HELP = "A rule's pass name, mutants, torch_npu, torch_npu:NAME or MODULE:FUNCTION. Repeatable. Default: every rule."
+_PASS_HELP = "A pass's name, mutants, torch_npu, torch_npu:NAME or MODULE:FUNCTION. Repeatable. Default: every rule."
 _IMPORT_HELP = "A module to import first, for its rules, meanings or patterns. Repeatable."
 _TX_HELP = "A pytest-xdist gateway, such as ssh=HOST, in place of local workers. Repeatable."
 
