@@ -37,7 +37,7 @@ from fxproof.verify.tensors.indices import flatten, reshape_index
 __all__ = ["READ", "Everywhere", "Point", "axioms"]
 
 _ODD = ("rounded sum", "dot")  # negating each addend negates the result
-_ROUNDS, _MOST_PAIRS, _MOST_INSTANCES = 3, 64, 96
+_ROUNDS, _MOST_PAIRS, _MOST_INSTANCES, _MOST_REMAINDERS = 3, 64, 96, 4
 
 
 def axioms(claim: Bool, universals: Sequence[Everywhere], points: Sequence[Point]) -> list[Bool]:
@@ -61,7 +61,19 @@ def axioms(claim: Bool, universals: Sequence[Everywhere], points: Sequence[Point
                     instances[implies(within(index, universal.sizes), substitute(universal.body, values))] = None
         if not any(x not in described and folds.parse(x) for x in folds.outside_bodies(*found, *instances)):
             break
-    return [*found, *instances]
+    return [*found, *instances, *islice(_remainders(claim), _MOST_REMAINDERS)]
+
+
+def _remainders(claim: Bool) -> Iterator[Bool]:
+    """An addend may be reduced first, as the shift of a roll is."""
+    found = [x for x in folds.outside_bodies(claim) if x.op == "mod" and isinstance(x.args[1], Term)]
+    for x, y in permutations(found, 2):
+        (total, divisor), part = x.args, y.args[0]
+        for sign in (1, -1) if divisor is y.args[1] and isinstance(total, Term) and total.op == "add" else ():
+            if sign * part in total.args:
+                near = total + sign * (y - part)
+                is_near = and_(divisor > 0, near >= -divisor, near < 2 * divisor)
+                yield implies(is_near, eq(x, ite(near < 0, near + divisor, ite(near < divisor, near, near - divisor))))
 
 
 def _is_fixed_read(x: Term, universal: Everywhere) -> bool:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from fxproof.verify.arith.terms import INT, Bool, Int, Term, add, mul, sort_of, subterms, symbols
+from fxproof.verify.arith.terms import INT, Bool, Int, Term, add, mul, sort_of, subterms
 from fxproof.verify.elements import integers
 from fxproof.verify.elements.folds import uses
 from fxproof.verify.scope import Index
 from fxproof.verify.tensors.indices import reshape_index
 
 READ = "read "  # starts the name of each tensor whose elements are unknown
+_FEW = 8  # so many elements are all stated
 
 
 class Point(NamedTuple):
@@ -30,6 +32,9 @@ class Everywhere(NamedTuple):
 def guessed_indices(universal: Everywhere, reads: Sequence[Term], points: Sequence[Point]) -> Iterator[Index]:
     """Those that read an element that the claim reads or meet an equation, and the claim's own indices."""
     variables = universal.variables
+    if isinstance(count := mul(*universal.sizes), int) and count <= _FEW:
+        yield from itertools.product(*map(range, universal.sizes if count else [0]))  # type: ignore[arg-type]
+        return
     patterns = [x for x in subterms(universal.body) if x.name.startswith(READ) and uses(x, variables)]
     for pattern in patterns:
         yield from (_solved(variables, pattern.args, read.args) for read in reads if read.name == pattern.name)
@@ -43,7 +48,7 @@ def guessed_indices(universal: Everywhere, reads: Sequence[Term], points: Sequen
             yield reshape_index(point.index, point.sizes, universal.sizes)
         elif len(point.sizes) == len(universal.sizes):
             yield point.index
-    if not any(isinstance(k, Term) for k in variables) or not set(symbols(universal.body)) & set(variables):
+    if not uses(universal.body, variables):
         yield (0,) * len(variables)
 
 

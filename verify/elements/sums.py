@@ -83,8 +83,19 @@ class _Normaliser:
             if self.splits < _MOST_SPLITS and (parts := self._split(fold, x)) is not None:
                 return join(parts, sort)
         if fold.kind == EXACT_PRODUCT:
-            return fold.term()
+            return self._product_of(fold)
         return _total([self._sum_of_product(fold, factors) for factors in _products(fold.body, fold)], sort)
+
+    def _product_of(self, fold: Fold) -> Any:
+        body, inner = fold.body, folds.parse(fold.body)
+        if isinstance(body, Term) and "mul" in (body.op, body.name):
+            return _product([self.fold(fold._replace(body=factor)) for factor in body.args], fold.sort)
+        if not inner or inner.kind != EXACT_PRODUCT or any(uses(size, fold.variables) for size in inner.extents):
+            return fold.term()
+        index = fresh_index(inner.extents)
+        kept = [(k, size) for k, size in zip(index, inner.extents, strict=True) if isinstance(k, Term)]
+        variables, extents = zip(*zip(fold.variables, fold.extents, strict=True), *kept, strict=True)
+        return self.fold(Fold(EXACT_PRODUCT, fold.sort, variables, extents, inner.at(index)))
 
     def _split(self, fold: Fold, x: Term) -> list[Any] | None:
         """The parts of the fold, when `x` is a test or a division that one variable moves through in steps of one."""
@@ -116,7 +127,7 @@ class _Normaliser:
         return [self.fold(fold._replace(body=elsewhere)), ite(inside, self.fold(rest), _number(0, fold.sort))]
 
     def _repeats(self, fold: Fold, dim: int, k: Term, x: Term) -> list[Any] | None:
-        """A roll or a repeat, where the body sees the variable only through `x`, which takes each value equally often."""
+        """A roll or a repeat: the body sees the variable only through `x`, which takes each value equally often."""
         size, divisor = fold.extents[dim], x.args[1]
         (place,) = fresh_index([2])
         body = substitute(fold.body, {x: place})
@@ -158,7 +169,7 @@ class _Normaliser:
         return _product(outside, sort)
 
     def _from_start(self, fold: Fold, dim: int = 0) -> Any:
-        """Turns a flipped variable round, and writes a sum over a slice as the difference of two sums from the start."""
+        """Turns a flipped variable round, and writes a sum over a slice as a difference of sums from the start."""
         if dim == len(fold.variables):
             return fold.term()
         k, size = fold.variables[dim], self.at_least_zero(fold.extents[dim])
@@ -178,6 +189,11 @@ class _Normaliser:
         return self._from_start(fold, dim + 1)
 
 
+def _falls(x: Expr, fold: Fold) -> bool:
+    """Whether `x` falls as the first variable in it grows. A test and its opposite are written the same way round."""
+    return next((step < 0 for k in fold.variables if isinstance(k, Term) and (step := slope(x, k))), False)
+
+
 def _products(x: Any, fold: Fold) -> list[list[Any]]:
     """`x` multiplied out, as lists of factors. A choice becomes a product with the indicator of its condition."""
     sort = fold.sort
@@ -186,6 +202,8 @@ def _products(x: Any, fold: Fold) -> list[list[Any]]:
     if op == "ite":
         condition, a, b = x.args
         condition, a, b = (condition.args[0], b, a) if condition.op == "not" else (condition, a, b)
+        if condition.op == "le" and _falls(condition.args[1] - condition.args[0], fold):
+            condition, a, b = condition.args[1] + 1 <= condition.args[0], b, a
         indicator, (chosen, other) = ite(condition, one, zero), (_products(y, fold) for y in (a, b))
         products = [*([indicator, *p] for p in chosen), *other, *([minus, indicator, *p] for p in other)]
     elif op in ("add", "mul", "neg"):

@@ -16,4 +16,5 @@ from fxproof.verify.ops import (  # noqa: F401
     scatters,
     statistics,
     views,
+    windows,
 )

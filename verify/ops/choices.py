@@ -7,6 +7,7 @@ import torch
 from fxproof.verify.arith.terms import ite
 from fxproof.verify.elements import floats, values
 from fxproof.verify.elements.values import Element, Scalar, at_most
+from fxproof.verify.ops.factories import full
 from fxproof.verify.ops.promotion import CPU, checked_scalar, is_exactly, pointwise, result_dtype
 from fxproof.verify.ops.table import ZeroSign, aten, means
 from fxproof.verify.scope import covers, require, rounds_by_layout
@@ -21,6 +22,13 @@ _IS_X86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
 def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     covers(condition.dtype is torch.bool, "a condition that is not boolean")
     return pointwise(ite, condition, a, b, dtype=result_dtype(a, b), uncast=(0,))
+
+
+@means(aten.where.ScalarSelf, aten.where.ScalarOther, aten.where.Scalar, zero_sign=KEPT)
+def where_with_numbers(condition: Tensor, a: Tensor | Scalar, b: Tensor | Scalar) -> Tensor:
+    dtype = result_dtype(a, b)
+    x, y = (n if isinstance(n, Tensor) else full((), n, dtype=dtype, device=condition.device) for n in (a, b))
+    return where(condition, x, y)
 
 
 def filler_of(value: Tensor | Scalar, x: Tensor) -> Tensor:

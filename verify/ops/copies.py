@@ -258,6 +258,19 @@ def pixel_shuffle(x: Tensor, factor: Int) -> Tensor:
     return fresh(x, element, (*batch, quotient(channels, factor * factor), height * factor, width * factor))
 
 
+@means(aten.pixel_unshuffle.default, zero_sign=KEPT)
+def pixel_unshuffle(x: Tensor, factor: Int) -> Tensor:
+    covers(x.rank >= 3 and x.strides == contiguous_strides(x.sizes) and surely(and_(factor > 0, mul(*x.sizes) > 0)))
+    *batch, channels, height, width = x.sizes
+    require(eq(height % factor, 0), eq(width % factor, 0))
+
+    def element(i: Index) -> Element:
+        *outer, c, h, w = i
+        return x[(*outer, c // (factor * factor), h * factor + c // factor % factor, w * factor + c % factor)]
+
+    return fresh(x, element, (*batch, channels * factor * factor, quotient(height, factor), quotient(width, factor)))
+
+
 @means(aten.diag_embed.default, zero_sign=KEPT)
 def diag_embed(x: Tensor, offset: Int, dim1: Int, dim2: Int) -> Tensor:
     covers(x.rank > 0)

@@ -26,7 +26,7 @@ def _ops(names: str) -> frozenset[str]:
 
 
 # Kernels with no meaning of their own, whose results always have new storage.
-_PURE = _ops("""
+PURE_KERNELS = _ops("""
     convolution convolution_backward native_group_norm native_group_norm_backward _native_batch_norm_legit_no_training
     _native_batch_norm_legit_functional median nonzero masked_select _unique2 _local_scalar_dense _embedding_bag
     _embedding_bag_forward_only _unsafe_index _unsafe_index_put scatter masked_scatter searchsorted bucketize
@@ -41,8 +41,8 @@ _ATTENTION = _ops("""
 _VIEWS = _ops("as_strided view _reshape_alias view_as_real view_as_complex")
 _UNINITIALISED = _ops("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
 _RANDOM = _ops("""
-    rand randn randint randperm rand_like randn_like randint_like bernoulli normal uniform poisson multinomial exponential
-    native_dropout
+    rand randn randint randperm rand_like randn_like randint_like bernoulli normal uniform poisson multinomial
+    exponential native_dropout
 """)
 _ASSERTIONS = _ops("""
     _assert_scalar _assert_async _assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size
@@ -68,7 +68,7 @@ def effect_of(op: Any, args: tuple[Any, ...], *, has_meaning: bool) -> Effect:
     if name in _ATTENTION:
         dropout = dict(zip(signature(op), args, strict=True))["dropout_p"]
         return Effect.PURE if dropout == 0 else Effect.RANDOM
-    listed = {Effect.PURE: _PURE, Effect.VIEW: _VIEWS, Effect.UNINITIALISED: _UNINITIALISED}
+    listed = {Effect.PURE: PURE_KERNELS, Effect.VIEW: _VIEWS, Effect.UNINITIALISED: _UNINITIALISED}
     listed |= {Effect.RANDOM: _RANDOM, Effect.ASSERTION: _ASSERTIONS}
     for effect, names in listed.items():
         if name in names and not (effect is Effect.PURE and is_composite(op)):

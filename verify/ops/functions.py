@@ -54,7 +54,6 @@ _FORMULAS: dict[OpOverload, Callable[..., Element]] = {
     aten.lerp.Tensor: lambda a, b, weight: add(a, mul(weight, sub(b, a))),
     aten.lerp.Scalar: lambda a, b, weight: add(a, mul(weight, sub(b, a))),
     aten.addcmul.default: lambda x, a, b, value: add(x, mul(value, mul(a, b))),
-    aten.addcdiv.default: lambda x, a, b, value: add(x, mul(value, div(a, b))),
 }
 
 
@@ -120,7 +119,6 @@ _kernels("expm1 log1p sin tan sinh tanh asin asinh atan atanh erf erfinv sqrt", 
 _kernels("rsqrt atan2 lgamma digamma", SEEN, takes_integers=True)
 _kernels("silu mish gelu elu softplus hardswish hardsigmoid logaddexp hypot", KEPT, takes_integers=False)
 _kernels("lerp.Tensor lerp.Scalar", KEPT, takes_integers=False)
-_kernels("addcdiv", SEEN, takes_integers=False)
 _kernels("tanh_backward sigmoid_backward silu_backward softplus_backward", KEPT, takes_integers=False)
 
 
@@ -139,6 +137,18 @@ def addcmul(x: Tensor, a: Tensor, b: Tensor, *, value: values.Scalar) -> Tensor:
         return function_of(aten.addcmul.default, x, a, b, value)
     scale = checked_scalar(value, dtype)
     return pointwise(lambda p, q, r: values.add(p, scale * q * r, dtype), x, a, b, dtype=dtype)
+
+
+@means(aten.addcdiv.default)
+def addcdiv(x: Tensor, a: Tensor, b: Tensor, *, value: values.Scalar) -> Tensor:
+    dtype = x.dtype
+    covers(dtype.is_floating_point and a.dtype is b.dtype is dtype and x.device == CPU, "these dtypes or this device")
+    scale = checked_scalar(value, values.compute_dtype(dtype))
+
+    def element(*elements: Element) -> Element:
+        return values.in_compute_dtype(lambda p, q, r: add(p, div(mul(scale, q), r)), dtype, *elements)
+
+    return pointwise(element, x, a, b, dtype=dtype)
 
 
 @means(fma, zero_sign=KEPT)
@@ -162,6 +172,12 @@ def _rounding(name: str) -> None:
 
 for _name in ("floor", "ceil", "trunc", "round"):
     _rounding(_name)
+
+
+@means(aten.round.decimals, zero_sign=KEPT)
+def round_to(x: Tensor, *, decimals: int) -> Tensor:
+    covers(decimals == 0 and x.dtype.is_floating_point, "these decimals")
+    return MEANINGS[aten.round.default].compute(x)  # type: ignore[no-any-return]
 
 
 @means(aten.frac.default, zero_sign=KEPT)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
-from fxproof.verify.arith.terms import Bool, Int, and_, ite
+from fxproof.verify.arith.terms import Bool, Int, and_, ite, mul
 from fxproof.verify.elements.values import Element
 from fxproof.verify.ops import views
 from fxproof.verify.ops.table import ZeroSign, aten, means
 from fxproof.verify.scope import Index, covers, require, require_everywhere
-from fxproof.verify.tensors.indices import axis, broadcast_sizes, from_front, replaced
+from fxproof.verify.tensors.indices import axis, broadcast_sizes, from_front, replaced, reshape_index
 from fxproof.verify.tensors.layout import Layout, contiguous_strides, pointwise_strides
 from fxproof.verify.tensors.tensor import Tensor, fresh
 
@@ -57,6 +57,14 @@ def along_dim(x: Tensor, dim: Int, index: Tensor) -> int:
 def gather(x: Tensor, dim: Int, index: Tensor) -> Tensor:
     d = along_dim(x, dim, index)
     return fresh(x, lambda i: x[replaced(i, d, index[i])], index.sizes)
+
+
+@means(aten.take.default, zero_sign=KEPT)
+def take(x: Tensor, index: Tensor) -> Tensor:
+    count = mul(*x.sizes)
+    require(index.dtype is torch.int64)
+    check_positions(index, x, -count, count, ())
+    return fresh(x, lambda i: x[reshape_index((from_front(index[i], count),), (count,), x.sizes)], index.sizes)
 
 
 class Picking:

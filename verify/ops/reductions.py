@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from fxproof.verify.arith.terms import BOOL, INT, Int, mul, not_
+from fxproof.verify.arith.terms import BOOL, INT, Int, ite, mul, not_
 from fxproof.verify.elements import floats, folds, integers, values
 from fxproof.verify.elements.folds import fold
 from fxproof.verify.elements.values import MODELLED, Element, cast, from_scalar, is_exact, name_of, sort_of
@@ -68,6 +68,12 @@ def accumulator(x: Tensor, dtype: torch.dtype | None) -> torch.dtype:
 def sum_(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
     to = accumulator(x, dtype)
     return reduced(x, dim, keepdim, lambda sizes, row: total(sizes, lambda k: cast(row(k), x.dtype, to), to), to)
+
+
+@means(aten.nansum.default, zero_sign=KEPT)
+def nansum(x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    covers(x.dtype.is_floating_point and x.dtype in MODELLED)
+    return sum_(fresh(x, lambda i: ite(floats.is_nan(x[i]), from_scalar(0, x.dtype), x[i])), dim, keepdim)
 
 
 @means(aten.mean.default, aten.mean.dim, zero_sign=KEPT)

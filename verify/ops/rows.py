@@ -136,14 +136,16 @@ def _selected(x: Tensor, dim: Int, kind: str, *settings: Element) -> tuple[Tenso
     return fresh(x, lambda i: x[replaced(i, axis(dim, x.rank), positions[i])]), positions
 
 
-@means(aten.cummax.default, zero_sign=KEPT)
-def cummax(x: Tensor, dim: Int) -> tuple[Tensor, Tensor]:
-    return _selected(x, dim, "cummax")
+def _running_extreme(kind: str) -> None:
+    @means(getattr(aten, f"cum{kind}").default, zero_sign=KEPT)
+    def meaning(x: Tensor, dim: Int) -> tuple[Tensor, Tensor]:
+        rounds_by_layout(x.dtype.is_floating_point)  # which zero wins is left open
+        best = along(x, dim, lambda sizes, row, at: fold(kind, sort_of(x.dtype), [at + 1], row))
+        return best, _selected(x, dim, f"cum{kind}")[1]
 
 
-@means(aten.cummin.default, zero_sign=KEPT)
-def cummin(x: Tensor, dim: Int) -> tuple[Tensor, Tensor]:
-    return _selected(x, dim, "cummin")
+_running_extreme(folds.MAX)
+_running_extreme(folds.MIN)
 
 
 @means(aten.sort.default, aten.sort.stable, zero_sign=KEPT)

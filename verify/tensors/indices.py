@@ -80,6 +80,11 @@ def broadcast_index(index: Index, own: Index, sizes: Index) -> Index:
 
 
 def flatten(index: Sequence[Int], sizes: Sequence[Int]) -> Int:
+    moving = [dim for dim, size in enumerate(sizes) if size != 1]
+    last = index[moving[-1]] if len(moving) > 1 else 0
+    number = last.args[0] if isinstance(last, Term) and last.op == "mod" else None
+    if number is not None and unflatten(number, [sizes[dim] for dim in moving]) == tuple(index[dim] for dim in moving):
+        return number  # digits that `unflatten` made give their number back, which spares divisions
     return add(*(mul(i, *sizes[dim + 1 :]) for dim, i in enumerate(index)))
 
 
