@@ -3,6 +3,7 @@
 import fxproof.verify.torch_support  # noqa: F401
 
 # isort: split
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -16,6 +17,7 @@ from torch._subclasses.fake_tensor import (
     unset_fake_temporarily,
 )
 from torch.utils._ordered_set import OrderedSet
+from torch.utils._python_dispatch import _disable_current_modes as outside_modes
 from torch.utils._sympy import functions as sympy_functions
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "OrderedSet",
     "enable_python_dispatcher",
     "in_kernel_invocation_manager",
+    "outside_modes",
     "sympy_functions",
     "unset_fake_temporarily",
 ]
@@ -34,6 +37,13 @@ __all__ = [
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:
     return op._schema
+
+
+def call_bound(op: OpOverload, args: Sequence[Any], call: Callable[..., Any] | None = None) -> Any:
+    """Calls the op, or `call(op, args, kwargs)`, with every argument given in the schema's order."""
+    pairs = list(zip(op._schema.arguments, args, strict=True))
+    positional, named = [x for a, x in pairs if not a.kwarg_only], {a.name: x for a, x in pairs if a.kwarg_only}
+    return call(op, positional, named) if call else op(*positional, **named)
 
 
 def wraps_numbers(op: OpOverload) -> bool:

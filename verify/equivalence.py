@@ -22,8 +22,11 @@ from fxproof.verify.graphs.heap import Ref
 from fxproof.verify.graphs.judge import GraphObligation, Judge, unknown
 from fxproof.verify.graphs.matching import Matching, Unmatched
 from fxproof.verify.graphs.metadata import Metadata, is_expressible
-from fxproof.verify.ops.effects import sees_nan_bits
+from fxproof.verify.graphs.tracing_gaps import is_plain_body, tracks_gradients
+from fxproof.verify.ops.effects import is_assertion, sees_nan_bits
 from fxproof.verify.scope import NoMeaning, Scope
+from fxproof.verify.shape_env import premises_of
+from fxproof.verify.snapshots import identical
 from fxproof.verify.tensors.layout import Layout, same_strides
 from fxproof.verify.verdict import Candidate, Cause, Contract, Obligation, Part, Status, Verdict
 
@@ -65,6 +68,14 @@ def conditions_to_run(gm: fx.GraphModule, premises: Premises) -> tuple[Bool, ...
     return ()
 
 
+def _asserted(gm: fx.GraphModule, premises: Premises) -> dict[Bool, None]:
+    """The premises that hold only because the graph's runtime assertions pass."""
+    late: set[Bool] = set()
+    if any(is_assertion(node.target) for node in gm.graph.nodes):
+        late = set(premises_of(gm).conditions) - set(premises_of(gm, data_dependent=False).conditions)
+    return dict.fromkeys(c for c in premises.conditions if c in late or _is_data_dependent(c))
+
+
 def _is_data_dependent(condition: Bool) -> bool:
     return any(x.name.startswith(("u", "zuf")) for x in symbols(condition))
 
@@ -91,14 +102,17 @@ class _Comparison:
         strides: bool,
         overlap: bool,
     ) -> None:
-        early = Premises((c for c in premises.conditions if not _is_data_dependent(c)), premises.hints)
+        asserted = _asserted(before, premises)
+        early = Premises((c for c in premises.conditions if c not in asserted), premises.hints)
         scope = Scope(early, contract, nan_bits=sees_nan_bits(before) or sees_nan_bits(after))
-        judge = Judge(scope, scope.premises.extended(filter(_is_data_dependent, premises.conditions)))
+        judge = Judge(scope, scope.premises.extended(asserted))
         self.before, self.after, self.judge = before, after, judge
         self.final_outputs, self.output_strides = final, strides
         self.metadata = Metadata(before)
         self.matching = Matching(judge, self.metadata)
-        self.old, self.new = (Execution(self.matching, overlap=overlap) for _ in range(2))
+        self.old, self.new = (
+            Execution(self.matching, overlap=overlap, tracks_gradients=tracks_gradients(before)) for _ in range(2)
+        )
         self.inputs: list[Any] = []
         self.attributes: dict[Any, Any] = {}
         self.bodies: list[tuple[fx.GraphModule, Foreign]] = []
@@ -144,28 +158,25 @@ class _Comparison:
     def _attribute(self, node: fx.Node) -> Any:
         held = operator.attrgetter(str(node.target))(self.before if self.matching.is_old else self.after)
         if isinstance(held, fx.GraphModule):
-            return self._body(held)
+            return self._body(held, is_plain=is_plain_body(node))
         key = node.target if isinstance(held, torch.Tensor) else id(held)
         if key not in self.attributes:
             self.attributes[key] = self._leaves(held, node)
         return self.attributes[key]
 
-    def _body(self, body: fx.GraphModule) -> Foreign:
-        """The bodies of `cond` and of loops are compared as graphs of their own."""
-        for old, token in sorted(self.bodies, key=lambda known: (known[0] is not body, known[0].code != body.code)):
-            if old is body:
+    def _body(self, body: fx.GraphModule, *, is_plain: bool) -> Foreign:
+        """The bodies of `cond` and of loops are compared as graphs of their own. Others must be the same graph."""
+        for old, token in self.bodies:
+            if identical(old, body):
                 return token
-            if not self.matching.is_old:
-                scope = self.judge.scope
-                verdict = prove_equivalent(old, body, scope.premises, scope.contract, final_outputs=False)
-                if verdict.proved and (not scope.nan_bits or old.code == body.code):
-                    self.matching.proofs.append(verdict)
-                    return token
-        if not self.matching.is_old:
-            return Foreign()
-        twin = next((token for old, token in self.bodies if old.code == body.code and _is_flat(body)), Foreign())
-        self.bodies.append((body, twin))
-        return twin
+        scope = self.judge.scope
+        for old, token in self.bodies if is_plain and not self.matching.is_old and not scope.nan_bits else ():
+            if verdict := prove_equivalent(old, body, scope.premises, scope.contract, final_outputs=False):
+                self.matching.proofs.append(verdict)
+                return token
+        token = Foreign()
+        self.bodies += [(body, token)] * self.matching.is_old
+        return token
 
     @staticmethod
     def _final(run: Execution) -> list[tuple[Any, Value | None]]:
@@ -215,7 +226,11 @@ class _Comparison:
         is_lost = call in self.old.assertions
         others = self.new if is_lost else self.old
         claim = Claim(((Part.DEFINED, condition),), tuple(others.asserted.values()), uses_assertions=not is_lost)
-        if condition is False or not self.matching.settled(self.judge.verdict(claim), {}, name):
+        if (
+            condition is False
+            or (is_lost and condition is True)
+            or not self.matching.settled(self.judge.verdict(claim), {}, name)
+        ):
             yield unknown(
                 Part.DEFINED, f"the runtime assertion {name} is {'lost' if is_lost else 'new'}", nodes=(name,)
             )
@@ -267,10 +282,6 @@ class _Comparison:
     def _in_inputs(self, candidate: Candidate, numbers: dict[Value, int]) -> Iterator[Any]:
         positions = {numbers[x]: k for k, x in enumerate(self.inputs) if isinstance(x, Value) and x in numbers}
         return ((positions[step], index, value) for step, index, value in candidate.elements if step in positions)
-
-
-def _is_flat(body: fx.GraphModule) -> bool:
-    return not any(node.op == "get_attr" for node in body.graph.nodes)
 
 
 def _shape(x: Any) -> Any:

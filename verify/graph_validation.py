@@ -122,6 +122,7 @@ class _Question:
     def __post_init__(self) -> None:
         self.premises = premises_of(self.before)
         self.prover: Prover = functools.partial(prove_equivalent, contract=self.contract, **self.options)
+        self.grad_enabled = torch.is_grad_enabled()  # the caller's: the runs go without
         self.small = len(self.before.graph.nodes) <= SMALL_GRAPH
 
     def settle(self, lower: bool, recheck: bool, candidates: Sequence[Candidate]) -> RewriteVerdict:
@@ -180,7 +181,8 @@ class _Question:
         if any(node.op == "get_attr" for gm in (before, after) for node in gm.graph.nodes):
             align(before, after)
         try:
-            return self.prover(before, after, self.premises)
+            with torch.set_grad_enabled(self.grad_enabled):
+                return self.prover(before, after, self.premises)
         except Exception as error:  # the runs can still refute
             return unknown(f"fxproof itself failed with {describe_error(error)}", Cause.ERROR)
 

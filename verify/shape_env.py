@@ -16,7 +16,16 @@ from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import Bool, Expr, Term, eq, le, symbols
 from fxproof.verify.sympy_terms import Reader, Untranslatable, to_sympy
 
-__all__ = ["MAX_SIZE", "Untranslatable", "premises_of", "premises_of_env", "shape_env_of", "sympy_of", "term_of"]
+__all__ = [
+    "MAX_SIZE",
+    "Untranslatable",
+    "is_exported",
+    "premises_of",
+    "premises_of_env",
+    "shape_env_of",
+    "sympy_of",
+    "term_of",
+]
 
 MAX_SIZE = 2**63 - 1
 UNBACKED_GUESS = 3
@@ -60,6 +69,10 @@ def shape_env_of(gm: fx.GraphModule) -> ShapeEnv | None:
     return None
 
 
+def is_exported(gm: fx.GraphModule) -> bool:
+    return hasattr(gm, "range_constraints") or "inline_constraints" in gm.meta
+
+
 def premises_of(gm: fx.GraphModule, data_dependent: bool = True) -> Premises:
     """Without `data_dependent`, nothing comes from runtime assertions or is said of unbacked symbols."""
     env = shape_env_of(gm)
@@ -74,8 +87,7 @@ def premises_of(gm: fx.GraphModule, data_dependent: bool = True) -> Premises:
     # An assertion inside a branch lands in the same ShapeEnv, but is checked only when that branch runs.
     branches = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
     data_dependent &= not any(gm.graph.find_nodes(op="call_function", target=op) for op in branches)
-    exported = hasattr(gm, "range_constraints") or "inline_constraints" in gm.meta
-    return premises_of_env(env, sizes, data_dependent=data_dependent, exported=exported)
+    return premises_of_env(env, sizes, data_dependent=data_dependent, exported=is_exported(gm))
 
 
 def premises_of_env(

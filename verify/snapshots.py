@@ -63,11 +63,11 @@ def in_order(graph: fx.Graph) -> Iterable[fx.Node]:
 
 
 def _key(x: Any) -> Any:
-    """1, 1.0 and True get different keys, and so do the two zeros."""
+    """1, 1.0 and True get different keys, and so do the two zeros, and a list and a tuple."""
     if isinstance(x, fx.Node):
         return "node", x.name
     if isinstance(x, list | tuple):
-        return [_key(part) for part in x]
+        return isinstance(x, list), [_key(part) for part in x]
     if isinstance(x, dict):
         return {name: _key(part) for name, part in x.items()}
     if isinstance(x, torch.nn.Module):

@@ -16,7 +16,7 @@ from fxproof.verify.arith.premises import Premises
 from fxproof.verify.branches import Branches
 from fxproof.verify.equivalence import prove_equivalent
 from fxproof.verify.held import state_of
-from fxproof.verify.replay._torch import outside_compile, storage_id, tree_leaves
+from fxproof.verify.replay._torch import nesting_of, outside_compile, storage_id, tree_leaves
 from fxproof.verify.replay.form import Form, fixed_arguments, form_of_example
 from fxproof.verify.replay.gradients import gradient_witness
 from fxproof.verify.replay.observation import describe_error, leaves_by_path
@@ -52,6 +52,9 @@ def validate(
         counts = [len(gm.graph.find_nodes(op="placeholder")) for gm in (before, after)]
         if counts[0] != counts[1]:
             raise BadInput(f"before takes {counts[0]} arguments and after takes {counts[1]}")
+        for what, old, new in zip(("arguments", "results"), nesting_of(before), nesting_of(after)):
+            if None not in (old, new) and old != new:
+                raise BadInput(f"the graphs nest or order their {what} differently; give validate example args")
         return validate_graphs(before, after, contract, gross=gross)
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of example arguments, not {type(args).__name__}; write (x,) for one")

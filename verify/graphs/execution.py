@@ -8,12 +8,14 @@ from typing import Any, Protocol
 
 from torch import fx
 
+from fxproof.verify._torch import OpOverload
 from fxproof.verify.arith.terms import BOOL, Bool, apply, or_, sort_of
 from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import Form, Forms, leaves, mapped
 from fxproof.verify.graphs.heap import NOTHING, Heap, Ref
+from fxproof.verify.graphs.tracing_gaps import TRACKED_DETACH, hidden_mode
 from fxproof.verify.ops.effects import Effect, changes_metadata, out_of_place
-from fxproof.verify.ops.table import aten, bind
+from fxproof.verify.ops.table import MEANINGS, aten, bind
 from fxproof.verify.ops.views import strided
 from fxproof.verify.scope import NoMeaning, covers, surely
 from fxproof.verify.tensors.layout import Layout, dense_order, reach
@@ -22,6 +24,7 @@ from fxproof.verify.tensors.layout import Layout, dense_order, reach
 class Calls(Protocol):
     forms: Forms
     start: Value
+    is_old: bool
 
     def transparent(self, node: fx.Node, form: Form, operands: Sequence[Value]) -> Any:
         """The results of a call with a meaning."""
@@ -37,8 +40,8 @@ class Calls(Protocol):
 
 
 class Execution:
-    def __init__(self, calls: Calls, *, overlap: bool) -> None:
-        self.calls, self.overlap = calls, overlap
+    def __init__(self, calls: Calls, *, overlap: bool, tracks_gradients: bool) -> None:
+        self.calls, self.overlap, self.tracks_gradients = calls, overlap, tracks_gradients
         self.node: fx.Node
         self.heap = Heap(calls.start, self._view, self._made, self._state)
         self.order = calls.start  # the history of random draws and unknown ops
@@ -69,7 +72,20 @@ class Execution:
                     self.outputs = args[0]
                 else:
                     covers(node.op == "call_function", f"{node.op} nodes")
-                    env[node] = self._call(node.target, args, kwargs)
+                    env[node] = self._call(self._op(node), args, kwargs)
+
+    def _op(self, node: fx.Node) -> Any:
+        if node.target is aten.detach.default and self.tracks_gradients:
+            return TRACKED_DETACH
+        if isinstance(node.target, OpOverload) or node.target in MEANINGS:
+            return node.target
+        # Python code can tell a list from a tuple, as in `x[[0, 1]]` and `x[0, 1]`.
+        has_list = any(isinstance(x, list) for x in (*node.args, *node.kwargs.values()))
+        return (
+            (node.target, str(fx.node.map_aggregate((node.args, node.kwargs), lambda _: 0)))
+            if has_list
+            else node.target
+        )
 
     def _input(self, value: Any, label: Any) -> Any:
         count = iter(range(len(leaves(value))))
@@ -107,6 +123,8 @@ class Execution:
             form, refs = self.calls.forms.of(op, args, kwargs)
         operands = [self.heap.read(ref) for ref in refs]
         self.forms[form] = None
+        if self.calls.is_old and op is self.node.target and (mode := hidden_mode(self.node, form)):
+            raise NoMeaning(mode)
         if not form.meaning:
             return self._opaque(form, refs, operands, form.effect)
         if form.in_place:

@@ -15,13 +15,14 @@ from typing import Any
 from torch import fx
 
 from fxproof.verify.arith.sampling import Evaluator
-from fxproof.verify.arith.terms import Bool
+from fxproof.verify.arith.terms import Bool, and_
 from fxproof.verify.graphs.claims import Claim, Value, cut, opened
 from fxproof.verify.graphs.forms import Form, Forms, agreement, leaves, mapped
 from fxproof.verify.graphs.heap import NOTHING
 from fxproof.verify.graphs.judge import Judge, unknown
 from fxproof.verify.graphs.metadata import Metadata
 from fxproof.verify.ops.effects import Effect
+from fxproof.verify.scope import surely
 from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.verdict import Cause, Part, Verdict
 
@@ -83,6 +84,10 @@ class Matching:
             return form.results if form.meaning else self.metadata.of_opaque(node, form)
         if form.effect is Effect.ASSERTION:
             return None
+        if form.effect is Effect.UNINITIALISED:
+            layout = self.metadata.inferred(form)
+            if type(layout) is Layout and surely(and_(*(size >= 0 for size in layout.sizes))):
+                return layout
         reason = f"no meaning for {form.explained}, and {node.name} is not known to equal a call in the old graph"
         raise Unmatched(unknown(Part.VALUE, reason, Cause.NO_MEANING, nodes=(node.name,)))
 

@@ -11,14 +11,14 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxproof.verify._torch import FakeTensor, FakeTensorMode, OpOverload, expression_as_traced, fake_tensor, schema_of
+from fxproof.verify._torch import FakeTensor, FakeTensorMode, OpOverload, call_bound, expression_as_traced, fake_tensor
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import BOOL, INT, Expr, Int, Term, and_, maximum, mul, substitute, subterms, symbol
 from fxproof.verify.elements.values import sort_of
 from fxproof.verify.fork import Fork
 from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped, tidy
-from fxproof.verify.ops.effects import Effect
-from fxproof.verify.ops.table import signature
+from fxproof.verify.graphs.tracing_gaps import Doubtful, holds_for_small_sizes, symbols_in
+from fxproof.verify.ops.effects import Effect, written_arguments
 from fxproof.verify.scope import Undecided, surely
 from fxproof.verify.shape_env import Untranslatable, shape_env_of, sympy_of, term_of
 from fxproof.verify.tensors.layout import Layout, dense_order, reach, unknown_strides
@@ -43,20 +43,45 @@ def _length(x: Layout) -> Int:
 class Metadata:
     def __init__(self, gm: fx.GraphModule) -> None:
         self.gm, self.shape_env = gm, shape_env_of(gm)
+        traced = self.shape_env.backed_var_to_val if self.shape_env else {}
+        self._backed = {x.name: int(n) for x, n in traced.items() if n.is_Integer}
         self._inferred: dict[Form, Any] = {}
         self._torch_values: dict[Term | Layout, Any] = {}
+        self._believable: dict[Any, bool] = {}
+        self._data_dependent: set[Term] = set()
         self._unnamed = itertools.count()
 
     def of_input(self, value: Any) -> Any:
         return mapped(value, lambda x: self._described(x, term_of))
 
     def of_opaque(self, node: fx.Node, form: Form) -> Any:
-        """The results of a call with no meaning: inferred afresh where that is possible, since `meta` may be stale."""
+        """The results of a call with no meaning."""
+        results = self._recorded(node, form)
+        key = form, *(x.sizes for x in leaves(results) if type(x) is Layout)
+        if key not in self._believable:
+            rank_is_open = isinstance(form.gap, Undecided) and "squeeze" in form.name
+            from_doubtful = any(isinstance(x, Doubtful) for x in leaves(form.args))
+            self._believable[key] = not (rank_is_open or from_doubtful) and holds_for_small_sizes(form, results)
+        # The fake mode gives two equal calls one data-dependent size, even across a write to an overlapping input.
+        own = {x for x in symbols_in(results) if x.name not in self._backed} - set(symbols_in(form.args))
+        is_repeat = not own.isdisjoint(self._data_dependent) and self._has_writes
+        self._data_dependent |= own
+        if self._believable[key] and not is_repeat:
+            return results
+        return mapped(results, lambda x: x if x is None else Doubtful())
+
+    @cached_property
+    def _has_writes(self) -> bool:
+        calls = (node.target for node in self.gm.graph.nodes if isinstance(node.target, OpOverload))
+        return any(written_arguments(op) != frozenset() for op in calls)
+
+    def _recorded(self, node: fx.Node, form: Form) -> Any:
+        """Inferred afresh where that is possible, since `meta` may be stale."""
         inferable = isinstance(form.op, OpOverload) and form.effect not in (Effect.UNKNOWN, Effect.ASSERTION)
         certain_strides = all(map(is_expressible, form.layouts)) and not isinstance(form.gap, Undecided)
         if inferable and certain_strides and not node.meta.get("unbacked_bindings"):
             if form not in self._inferred:
-                self._inferred[form] = self._infer(form)
+                self._inferred[form] = self.inferred(form)
             if self._inferred[form] is not _MISSING:
                 return self._inferred[form]
         if "val" not in node.meta:
@@ -71,14 +96,13 @@ class Metadata:
             lambda x: x._replace(strides=unknown_strides(rule, len(x.sizes), *seen)) if type(x) is Layout else x,
         )
 
-    def _infer(self, form: Form) -> Any:
+    def inferred(self, form: Form) -> Any:
+        """By torch's fake kernel, in a fork. `Foreign` unless that holds at every size."""
         if any(isinstance(x, Term) and not is_expressible(x) for x in leaves(form.args)):
             return _MISSING
         try:
             fork = Fork(self.gm)
-            args = dict(zip(signature(form.op), mapped(form.args, self.torch_value), strict=True))
-            positional = [args.pop(a.name) for a in schema_of(form.op).arguments if not a.kwarg_only]
-            results = fork.infer(form.op, positional, args)
+            results = call_bound(form.op, mapped(form.args, self.torch_value), fork.infer)
         except Exception:  # torch cannot say, so the graph's own record stands
             return _MISSING
         new_symbols = len(fork.shape_env.var_to_range) > (len(self.shape_env.var_to_range) if self.shape_env else 0)
@@ -142,11 +166,8 @@ class Metadata:
             env = self.shape_env
             assert env is not None
             expression = sympy_of(x, env)
-            hint = Evaluator({name.name: int(n) for name, n in env.backed_var_to_val.items() if n.is_Integer}).attempt(
-                x
-            )
             if x.sort == BOOL:
                 self._torch_values[x] = env.create_symboolnode(expression)
             else:
-                self._torch_values[x] = env.create_symintnode(expression, hint=hint)
+                self._torch_values[x] = env.create_symintnode(expression, hint=Evaluator(self._backed).attempt(x))
         return self._torch_values[x]

@@ -57,6 +57,12 @@ def is_lowering_pattern(target: Any) -> bool:
     return hasattr(target, "_inductor_lowering_function")
 
 
+def nesting_of(gm: fx.GraphModule) -> tuple[Any, Any]:
+    """How its arguments and its results are nested, when the graph itself takes and returns them flat."""
+    info = getattr(gm.graph._codegen, "pytree_info", None)
+    return (info.in_spec, info.out_spec) if info else (None, None)
+
+
 def packer_of(gm: fx.GraphModule) -> Callable[[Any], tuple[Any, ...]]:
     """From the values of the placeholders to the arguments of `gm`, which an exported graph takes nested."""
     info = getattr(gm.graph._codegen, "pytree_info", None)

@@ -6,7 +6,6 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import fx
 
 from fxproof.verify.arith.premises import Premises
@@ -15,6 +14,7 @@ from fxproof.verify.arith.terms import Term
 from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import Foreign, Form, Forms, leaves, mapped
 from fxproof.verify.graphs.metadata import Metadata
+from fxproof.verify.graphs.tracing_gaps import TRACKED_DETACH, hidden_mode, tracks_gradients
 from fxproof.verify.ops.effects import Effect, changes_metadata, sees_nan_bits
 from fxproof.verify.ops.table import aten
 from fxproof.verify.scope import Scope
@@ -61,7 +61,8 @@ class Model:
         self.proposed: list[Call] = []  # forgotten when the graph changes
         self.writers: list[fx.Node] = []
         self.refusal: str | None = None  # why nothing in this graph can be proved
-        self.is_data_dependent = self._tracks_gradients = False
+        self.reshaped: dict[fx.Node, fx.Node] = {}  # tensors whose metadata an op changes, with that op
+        self.is_data_dependent, self._tracks_gradients = False, tracks_gradients(gm)
         with self.scope.entered():
             for node in gm.graph.nodes:
                 self.values[node] = self._of_node(node)
@@ -77,7 +78,6 @@ class Model:
             if node.op == "placeholder"
             else operator.attrgetter(str(node.target))(self.gm)
         )
-        self._tracks_gradients |= getattr(value, "requires_grad", False) is True and torch.is_grad_enabled()
         described = self.metadata.of_input(value)
         self.is_data_dependent |= any(type(x) is Term and x.name[:1] == "u" for x in _sizes_in(described))
         return self._leaves(described, node, is_external=True)
@@ -116,10 +116,11 @@ class Model:
             return args[0][args[1]]
         op = x.target if isinstance(x, Call) or x.op == "call_function" else f"{x.op} {x.target}"
         if op is aten.detach.default and self._tracks_gradients:
-            op = "a detach under autograd"
+            op = TRACKED_DETACH
         form, operands = self.calls[x] = self.forms.of(op, args, mapped(x.kwargs, self.argument) if x.kwargs else {})
         if isinstance(x, Call):
             return self._results(form, operands, None) if form.meaning and form.is_movable else Foreign()
+        self.refusal = self.refusal or ((mode := hidden_mode(x, form)) and f"no meaning for {mode}")
         if form.may_write:
             self.writers.append(x)
             self._check_metadata_change(x)
@@ -149,6 +150,7 @@ class Model:
     def _check_metadata_change(self, node: fx.Node) -> None:
         if changes_metadata(node.target):
             changed = node.all_input_nodes[0]
+            self.reshaped[changed] = node
             if changed.op != "call_function" or any(user > node for user in changed.users):
                 self.refusal = f"{node.name} changes the sizes, strides or storage of a tensor that is used elsewhere"
 

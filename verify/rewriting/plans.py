@@ -55,7 +55,7 @@ def spell_out(plan: Plan, model: Model, bindings: Bindings) -> None:
                 plan.supplied[x] = bindings.supply(x, root, plan.replacements)
                 visit(plan.supplied[x], root)
         elif isinstance(x, fx.Node):
-            if x in plan.replacements or not x < root:
+            if x in plan.replacements or not x < root or (x in model.reshaped and model.reshaped[x] < root):
                 raise Unbound(x.name)
             plan.used[x] = None
         elif isinstance(x, Call) and x not in plan.places:

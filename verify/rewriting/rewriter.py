@@ -19,9 +19,11 @@ from fxproof.verify.graphs.metadata import is_expressible
 from fxproof.verify.rewriting.bindings import Bindings
 from fxproof.verify.rewriting.downstream import Consequences, Visible, check_unwritten
 from fxproof.verify.rewriting.editing import Editor
+from fxproof.verify.rewriting.input_strides import exposes_a_view
 from fxproof.verify.rewriting.model import Call, Held, Model
 from fxproof.verify.rewriting.plans import Plan, spell_out
 from fxproof.verify.scope import Raises
+from fxproof.verify.shape_env import is_exported
 from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.verdict import Cause, Contract, Counterexample, Part, Status, Verdict
 
@@ -44,6 +46,7 @@ class Rewriter:
         self.bindings = Bindings(self.model)
         self._editor = Editor(self.model, self.bindings)
         self._feeds_assertion = feeding_assertions(gm.graph) if self.model.is_data_dependent else set()
+        self._is_exported = is_exported(gm)
         self._revision = 0
         self._mismatches: dict[Any, Verdict | None] = {}
         self._alike_forms: dict[Any, Any] = {}
@@ -153,6 +156,8 @@ class Rewriter:
         self._check_allowed(plan)
         settings = Claim(uses_assertions=self._feeds_assertion.isdisjoint(plan.replacements))
         verdict = self._elements(plan, settings)
+        if verdict.proved and self._is_exported:
+            self._check_input_strides(plan)
         if verdict.proved:
             rest = self._consequences(plan, settings)
             return verdict if rest is None else rest
@@ -181,6 +186,19 @@ class Rewriter:
         for call in plan.added:
             if not all(is_expressible(x.layout if type(x) is Held else x) for x in leaves(model.values[call])):
                 raise Visible(Part.LAYOUT, f"the strides of {call!r} depend on which sizes are 0 or 1")
+
+    def _check_input_strides(self, plan: Plan) -> None:
+        for root, new in plan.replacements.items():
+            old, held = self.model.values[root], self.model.argument(new)
+            if type(old) is not Held or (
+                type(new) is fx.Node and self.model.calls.get(new) == self.model.calls.get(root)
+            ):
+                continue
+            shows_the_same = old.owner is held.owner and not plan.added
+            if not shows_the_same and exposes_a_view(root, new, plan.added, plan.used):
+                raise Visible(
+                    Part.LAYOUT, "a view would rest on input strides, which an exported program does not check"
+                )
 
     def _elements(self, plan: Plan, settings: Claim) -> Verdict:
         """The shape, value and defined parts."""

@@ -116,7 +116,7 @@ def test_a_deep_graph_is_proved_region_by_region():
     assert prove_equivalent(before, after, premises_of(before)).proved
     after.graph.find_nodes(op="call_function", target=aten.tanh.default)[20].target = aten.sin.default
     verdict = prove_equivalent(before, after, premises_of(before))
-    assert not verdict.proved and any(name.endswith("_20") or name.endswith("_40") for name in verdict.nodes)
+    assert not verdict.proved and any(name.endswith(("_20", "_40")) for name in verdict.nodes)
 
 
 def test_contradictory_premises_prove_nothing():

@@ -1,0 +1,145 @@
+"""Graphs whose own record leaves something out. Each of these was once folded or proved wrongly."""
+
+import operator
+
+import pytest
+import torch
+import torch.nn.functional as F
+from pair import differ
+from torch._higher_order_ops.map import map as mapped
+from torch.export import Dim, export
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from fxproof.passes import optimize
+from fxproof.verify import validate, validate_pass
+
+aten, R = torch.ops.aten, torch.randn
+BATCH = {0: Dim("batch")}
+
+
+class Wrapped(torch.nn.Module):
+    def __init__(self, fn):
+        super().__init__()
+        self.fn = fn
+
+    def forward(self, *args):
+        return self.fn(*args)
+
+
+def traced(fn, *args):
+    return make_fx(fn, tracing_mode="symbolic")(*args)
+
+
+def exported(fn, *args, dims=None, **options):
+    return export(Wrapped(fn), args, dynamic_shapes=dims and (dims,), **options)
+
+
+def optimized(program):
+    optimize(program)
+    return program.module() if isinstance(program, torch.export.ExportedProgram) else program
+
+
+def under_autocast(x):
+    y = torch.mm(x, x)
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        return torch.mm(x, x).float() + y
+
+
+def test_autocast_changes_what_ops_mean():
+    x = R(4, 4)
+    assert differ(under_autocast, optimized(exported(under_autocast, x)), (x,)) is None
+    inline = make_fx(under_autocast, pre_dispatch=True, tracing_mode="fake")(x)
+    assert differ(under_autocast, optimized(inline), (x,)) is None
+
+
+def test_so_does_the_default_dtype():
+    torch.set_default_dtype(torch.float64)
+    try:
+        gm = traced(lambda i: (i / 3).float() * 2, torch.tensor([3, 4]))
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert not optimize(gm).applied
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x.sum(1, keepdim=True).squeeze().reshape(-1) * 2,
+        lambda x: F.linear(x[:2], torch.ones(4, 4)).expand(2, 4) * 2,
+    ],
+)
+def test_an_exported_program_stays_right_at_size_one(fn):
+    assert differ(fn, optimized(exported(fn, R(3, 4), dims=(BATCH,))), (R(1, 4),)) is None
+
+
+@pytest.mark.parametrize("copy", [lambda x: x.clone(memory_format=torch.contiguous_format), lambda x: x * 1])
+def test_an_exported_program_takes_inputs_with_other_strides(copy):
+    def fn(x):
+        return copy(x).view(-1) * 2
+
+    assert differ(fn, optimized(exported(fn, R(3, 4))), (R(3, 8)[:, :4],)) is None
+
+
+def test_the_body_of_a_map_gets_slices_with_other_strides_than_it_records():
+    def fn(xs):
+        return mapped(lambda x: x.clone(memory_format=torch.contiguous_format).view(-1) * 2, xs[:, :, :2])
+
+    xs = R(3, 4, 5)
+    assert torch.equal(optimized(exported(fn, xs))(xs), xs[:, :, :2].flatten(1) * 2)
+
+
+def test_a_detach_stays_in_a_graph_that_has_yet_to_meet_autograd():
+    def dropping(graph):
+        for node in graph.find_nodes(op="call_function", target=aten.detach.default):
+            node.replace_all_uses_with(node.args[0])
+
+    x = R(3, requires_grad=True)
+    assert not validate_pass(dropping, traced(lambda x: x * x.detach(), x)).proved
+    assert torch.equal(torch.autograd.grad(optimized(traced(lambda x: x * x.detach(), x))(x).sum(), x)[0], x)
+
+
+def test_an_assertion_on_an_input_size_does_not_prove_itself():
+    def dropping(graph):
+        for node in graph.find_nodes(op="call_function", target=aten._assert_scalar.default):
+            graph.erase_node(node)
+
+    def fn(x):
+        torch._check(x.size(0) % 4 == 0)
+        return x * 2
+
+    program = exported(fn, R(8), dims=({0: Dim.AUTO},), prefer_deferred_runtime_asserts_over_guards=True)
+    assert not validate_pass(dropping, program.graph_module).proved
+
+
+def test_no_size_is_read_from_a_tensor_after_its_metadata_changed():
+    def fn(x):
+        return torch.ones_like(x.nonzero().t_()) * 3 + 1
+
+    assert differ(fn, optimized(traced(fn, R(3, 4))), (R(3, 4),)) is None
+
+
+def test_two_data_dependent_sizes_differ_across_a_write():
+    def fn(x, y):
+        first = x.nonzero()
+        y.zero_()
+        return torch.ones_like(first) * 2, torch.ones_like(x.nonzero()) * 2 + 1
+
+    x = torch.tensor([3, 4])
+    assert differ(fn, optimized(traced(fn, x.clone(), x.clone())), (x, x)) is None
+
+
+def test_a_list_of_indices_is_not_a_tuple():
+    def as_tuple(graph):
+        for node in graph.find_nodes(op="call_function", target=operator.getitem):
+            node.args = (node.args[0], tuple(node.args[1]))
+
+    graphs = []
+    torch.compile(lambda x: x[[0, 1]] * 2, backend=lambda gm, _: graphs.append(gm) or gm.forward)(R(3, 3))
+    assert validate_pass(as_tuple, graphs[0]).status == "refuted"
+
+
+def test_graphs_that_unpack_their_arguments_differently_are_not_compared_flat():
+    before = traced(lambda d: d["p"] - d["q"], {"p": R(3), "q": R(3)})
+    after = traced(lambda d: d["q"] - d["p"], {"q": R(3), "p": R(3)})
+    with pytest.raises(ValueError, match="order their arguments differently"):
+        validate(before, after)
