@@ -76,7 +76,7 @@ def guarded(
             return result
         change = Change(before, after)
         kept = _proved_part(change, stands) if after.graph is before.graph else []
-        change.partly(kept).restore() if kept else before.restore()
+        (change.partly(kept) if kept else before).restore()
         return _as_returned(result, before, bool(kept))
 
     def run_or_undo(graph: Any, call: Callable[[], Any]) -> Any:

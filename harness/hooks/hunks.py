@@ -22,7 +22,7 @@ Hunk = list[Edit]
 
 
 def _only_inputs_differ(a: NodeState, b: NodeState) -> bool:
-    blank_a, blank_b = (map_arg((state.args, state.kwargs), lambda _: Node) for state in (a, b))
+    blank_a, blank_b = (map_arg((state.args, state.kwargs), lambda _: a.node) for state in (a, b))
     return a.op == b.op and a.target == b.target and same_argument(blank_a, blank_b)
 
 

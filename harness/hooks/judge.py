@@ -5,7 +5,6 @@ import hashlib
 import io
 import re
 import warnings
-from collections.abc import Callable
 from contextlib import redirect_stderr
 from dataclasses import replace
 from pathlib import Path
@@ -80,11 +79,10 @@ def _rule(rewrite: Rewrite, proof_only: bool) -> Ruled:
 
 
 def _foreign(rewrite: Rewrite, before: GraphModule, after: GraphModule, proof_only: bool) -> Ruled:
-    validate: Callable[..., RewriteVerdict]
     validate = functools.partial(validate_graphs, before, after, gross=True, **liberties.options(rewrite))
     # Inside a compile an output may be saved for backward, or feed the code after a graph break.
     sign_is_seen = rewrite.guarded or _torch.is_compiling()
-    verdict = validate(rewrite.contract, final_outputs=not sign_is_seen, effort=0 if proof_only else 1)
+    verdict = validate(contract=rewrite.contract, final_outputs=not sign_is_seen, effort=0 if proof_only else 1)
     if verdict.counterexample and verdict.rounding_only:
         # The code that follows can turn a zero's sign into any difference, so a guard does not let that through.
         return (
@@ -93,7 +91,7 @@ def _foreign(rewrite: Rewrite, before: GraphModule, after: GraphModule, proof_on
         )
     # `fast` says nothing of NaN and infinity, so it counts only beside runs that found no such difference.
     agreed = verdict.status is Status.UNKNOWN and verdict.runs and verdict.local in ("", "rounding")
-    if agreed and verdict.part is Part.VALUE and (fast := validate(Contract.FAST, effort=0)).proved:
+    if agreed and verdict.part is Part.VALUE and (fast := validate(contract=Contract.FAST, effort=0)).proved:
         return Ruling.ROUNDING, replace(fast, reason=f"proved for real numbers, and {verdict.runs} runs agreed")
     return Ruling(verdict.status), verdict
 

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import nn
 from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx.passes.infra.pass_base import PassResult
 
 from fxproof.harness import _torch
 
@@ -75,7 +76,7 @@ def subject_in(value: Any) -> Subject | None:
     if isinstance(value, Graph):
         owner = value.owning_module
         return owner if isinstance(owner, GraphModule) and owner.graph is value else value
-    if isinstance(value, torch.export.ExportedProgram | torch.fx.passes.infra.pass_base.PassResult):
+    if isinstance(value, torch.export.ExportedProgram | PassResult):
         value = value.graph_module
     return value if isinstance(value, GraphModule) else None
 

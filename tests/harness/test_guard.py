@@ -69,7 +69,7 @@ def scribbling(graph):
 
 @pytest.mark.parametrize("fx_pass", [raising, specialising, scribbling])
 def test_a_refused_pass_leaves_nodes_metadata_and_guards_as_they_were(fx_pass):
-    gm = trace(lambda x: x.neg().sin().clone().cos(), (3,))
+    gm = trace(lambda x: x.neg().sin().clone().exp(), (3,))
     env = gm.graph.find_nodes(op="placeholder")[0].meta["val"].fake_mode.shape_env
     before, guards = state(gm), list(env.guards)
     guarded(fx_pass)(gm.graph)
