@@ -39,9 +39,10 @@ def sizes_in(obligation: GraphObligation) -> list[Term]:
 
 
 def _constants(obligations: Sequence[GraphObligation]) -> list[int]:
+    """Where a boundary is likely to be: at a number in the goals, or at the end of int32."""
     goals = [obligation.asked[-1][0] for obligation in obligations]
     terms = subterms(*(x for goal in goals for x in (goal.formula, *goal.given)))
-    return sorted({abs(x) for term in terms for x in term.args if type(x) is int} - {0, 1, MAX_SIZE})
+    return sorted({MODEST + 1, *(abs(x) for term in terms for x in term.args if type(x) is int)} - {0, 1, MAX_SIZE})
 
 
 class Search:

@@ -119,7 +119,8 @@ class Record:
         record: Record = _typed(Record, data, "record")
         for graph in record.graphs:
             for remark in graph.remarks:
-                if remark.node not in graph.named or remark.obligation not in (None, *range(len(graph.obligations))):
+                has_obligation = remark.obligation is None or 0 <= remark.obligation < len(graph.obligations)
+                if remark.node not in graph.named or not has_obligation:
                     raise BadInput(f"the remark on {remark.node!r} names a node or an obligation that its graph lacks")
         if not all(number.isdecimal() for lines in record.sources.values() for number in lines):
             raise BadInput("record.sources has a line number that is not a number")

@@ -80,12 +80,14 @@ def _lines(record: Record, view: View, command: str) -> Iterator[Text | str]:
         near = [row for row in rows if row.is_skip or row.is_applied]
         is_one_node = len({node.name for _, node in asked or ()}) == 1
         shown = rows if view.everything or is_one_node or not near else near
+        prose = terminal.commented if view.smtlib else iter
         for row in shown:
-            yield from terminal.details(record, row, obligation=view.obligation, smtlib=view.smtlib)
+            yield from prose(terminal.details(record, row, obligation=view.obligation))
+            yield from [terminal.smtlib(row)] * view.smtlib
         rest = [*without_remarks(asked or [], name_graphs=len(record.graphs) > 1)]
         rest += [f"--all also shows {len(rows) - len(shown)} false at the traced sizes"] * (shown != rows)
         rest = rest or [f"{' and '.join(view.passes) or 'the passes'} proposed nothing here"] * (not rows)
-        yield from [""] * bool(rest and shown) + rest
+        yield from prose([""] * bool(rest and shown) + rest)
     elif not view.facts:
         yield from terminal.overview(record, rows, command, everything=view.everything, whole=bool(view.passes))
     for graph in record.graphs if view.facts else ():

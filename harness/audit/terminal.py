@@ -128,7 +128,7 @@ def overview(record: Record, rows: list[Row], command: str, *, everything: bool,
         yield Text(f"Ask about a node or a FILE:LINE: {command.format(f'--why {example}')}", "dim")
 
 
-def details(record: Record, row: Row, *, obligation: bool, smtlib: bool) -> Iterator[Text | str]:
+def details(record: Record, row: Row, *, obligation: bool) -> Iterator[Text | str]:
     graph, node, remark = row.entries[0]
     yield from ("", title(row))
     fields: dict[str, list[Text] | list[str]] = {
@@ -146,14 +146,21 @@ def details(record: Record, row: Row, *, obligation: bool, smtlib: bool) -> Iter
     for label, lines in fields.items():
         for k, line in enumerate(filter(None, lines)):
             yield _indented(2, (f"{'' if k else label:9}", "dim"), line)  # type: ignore[arg-type]
-    if remark.obligation is None:
-        yield from ["  Nothing was put to Z3 for this."] * (obligation or smtlib)
-        return
-    asked = graph.obligations[remark.obligation]
     if obligation:
-        yield from ("", *(f"  {line}".rstrip() for line in asked.text.splitlines()))
-    if smtlib:
-        yield from ("", asked.smtlib)
+        asked = "Nothing was put to Z3." if remark.obligation is None else graph.obligations[remark.obligation].text
+        yield from ("", *(f"  {line}".rstrip() for line in asked.splitlines()))
+
+
+def commented(lines: Iterable[Text | str]) -> Iterator[str]:
+    """So that SMT-LIB among them can be piped to `z3 -in`."""
+    return (f"; {part}".rstrip() for line in lines for part in str(line).split("\n"))
+
+
+def smtlib(row: Row) -> str:
+    graph, _, remark = row.entries[0]
+    if remark.obligation is None:
+        return "; Nothing was put to Z3."
+    return f"{graph.obligations[remark.obligation].smtlib.rstrip()}\n(reset)"
 
 
 def facts(graph: Graph, wanted: set[int] | None) -> Iterator[Text | str]:

@@ -1,6 +1,6 @@
 // Draws a few nodes as boxes, each below its inputs. A node with no op is one that the rewrite only reads.
 function picture(nodes, tone) {
-  const LETTER = 6.65, HEIGHT = 38, STEP = 62, GAP = 12, LONGEST = 40;
+  const LETTER = 6.65, HEIGHT = 38, STEP = 62, GAP = 12, LONGEST = 64;
   const draw = (tag, attributes, ...children) => {
     const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
     for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);

@@ -90,20 +90,10 @@ def test_why_explains_a_line_a_node_and_a_node_that_no_rule_matched(first):
     assert audit(first[1], "--why", "exp").stdout == "exp (exp, model.py:10) is still there: no rule matched it\n"
 
 
-def test_the_smtlib_of_a_fold_is_unsatisfiable_and_that_of_a_skip_is_not(first):
-    answers = {}
-    for graph in Record.load(first[1]).graphs:
-        for remark in (x for x in graph.remarks if x.obligation is not None):
-            script = graph.obligations[remark.obligation].smtlib
-            said = evaluated(script)
-            answers.setdefault(remark.outcome, set()).add(said.split()[-1])
-    assert (answers["applied"], answers["false for some size"]) == ({"unsat"}, {"sat"})
-    assert "(check-sat)" in audit(first[1], "--pass", "fold_masks", "--smtlib").stdout
-
-
-def evaluated(script):
-    context = z3.Context()
-    return z3.Z3_eval_smtlib2_string(context.ref(), script)
+@pytest.mark.parametrize(("name", "answer"), [("fold_slice", "unsat"), ("fold_masks", "sat")])
+def test_the_smtlib_can_be_piped_to_z3(first, name, answer):
+    context, script = z3.Context(), audit(first[1], "--pass", name, "--smtlib").stdout
+    assert set(z3.Z3_eval_smtlib2_string(context.ref(), script).split()) == {answer}
 
 
 def test_facts(first):
@@ -234,13 +224,20 @@ def test_the_environment_variable_and_the_plugin_write_the_same_record(pytester)
         import torch
         from torch.fx.experimental.proxy_tensor import make_fx
         from fxproof.passes import optimize
+        from fxproof.harness import watched
         def test_one():
             optimize(make_fx(lambda x: (x * 1).sin())(torch.ones(2)))
+        @watched
+        def wrong(graph):
+            list(graph.nodes)[1].target = torch.ops.aten.cos.default
+        def test_two():
+            wrong(make_fx(lambda x: x.sin())(torch.ones(2)).graph)
         """
     )
     command = [sys.executable, "-m", "pytest", "--audit-json", "plugin.json", "--verify-rewrites", "-n1"]
-    subprocess.run(command, env=os.environ | {"FXPROOF_AUDIT": "env.json"}, check=True, capture_output=True)
-    (ours,), (theirs,) = (Record.load(name).graphs for name in ("env.json", "plugin.json"))
+    subprocess.run(command, env=os.environ | {"FXPROOF_AUDIT": "env.json"}, capture_output=True)
+    (ours,), (theirs, other) = (Record.load(name).graphs for name in ("env.json", "plugin.json"))
     assert theirs.test == "test_it.py::test_one"
     assert ours.remarks == theirs.remarks
     assert [x.outcome for x in ours.remarks] == ["applied"]
+    assert [(x.pass_name.split(".")[-1], x.outcome) for x in other.remarks] == [("wrong", "applied, refuted")]

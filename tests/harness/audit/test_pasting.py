@@ -59,8 +59,8 @@ def mask_skip(record):
     return remark
 
 
-def has_where(record):
-    return any(node.op == "where" and not node.removed for graph in record.graphs for node in graph.nodes)
+def has_mask(record):
+    return any(node.op == "lt" and not node.removed for graph in record.graphs for node in graph.nodes)
 
 
 @pytest.fixture
@@ -99,9 +99,9 @@ CASES = {
 @pytest.mark.parametrize("size", CASES)
 def test_the_line_uses_the_names_that_the_user_has_there(script, size):
     remark = mask_skip(record := script(CASES[size]))
-    assert has_where(record)
+    assert has_mask(record)
     assert (remark.unlock, remark.witness) == (f"torch._check({size} <= 512)", f"{size} = 513")
-    assert not has_where(script(pasted(script.source, remark), prelude=""))
+    assert not has_mask(script(pasted(script.source, remark), prelude=""))
 
 
 def test_a_size_with_no_name_gets_a_condition_but_no_line(script):
@@ -113,7 +113,7 @@ def test_a_declared_range_is_narrowed_where_it_is_declared(script):
     source = "def f(x):\n  return mask(x)\nx = torch.ones(5)\n{}\ncompiled(f)(x)"
     remark = mask_skip(script(source.format("torch._dynamo.mark_dynamic(x, 0, min=3, max=4096)")))
     assert remark.unlock == "torch._dynamo.mark_dynamic(x, 0, min=3, max=512)"
-    assert not has_where(script(source.format(remark.unlock)))
+    assert not has_mask(script(source.format(remark.unlock)))
 
 
 def test_an_exported_program_is_exported_again(script, tmp_path):
@@ -126,10 +126,10 @@ def test_an_exported_program_is_exported_again(script, tmp_path):
         from fxproof.passes import optimize
         optimize(torch.export.load({str(tmp_path / "m.pt2")!r}))"""
     remark = mask_skip(record := script(source))
-    assert has_where(record)
+    assert has_mask(record)
     assert remark.unlock == "torch._check(tokens.size(0) <= 512)"
     assert re.fullmatch(r"at the start of forward \(.*script.py:14\), and export again", remark.unlock_at)
-    assert not has_where(script(pasted(script.source, remark), prelude=""))
+    assert not has_mask(script(pasted(script.source, remark), prelude=""))
 
 
 def edit_forward(monkeypatch, model, remark, copy):
