@@ -21,44 +21,45 @@ def cold_cache():
         yield
 
 
-class FirstEight(torch.autograd.Function):
-    """Only the first eight elements get a gradient: all of them, when there are at most eight."""
+class FitsInTwelve(torch.autograd.Function):
+    """Of four elements at an offset, those before position 12 get a gradient: all, up to an offset of 8."""
 
     @staticmethod
-    def forward(ctx, x):
+    def forward(ctx, x, offset):
+        ctx.offset = offset
         return x + 1
 
     @staticmethod
     def backward(ctx, grad):
-        return torch.where(torch.arange(grad.shape[0]) < 8, grad, 0.0)
+        return torch.where(torch.arange(4) + ctx.offset < 12, grad, 0.0), None
 
 
 def checking(limit):
-    def model(x, count):
-        n = count.item()
-        torch._check(n >= 2)
-        torch._check(n <= limit)
-        return FirstEight.apply(x.expand(n)).sum()
+    def model(x, lengths):
+        offset = lengths.sum().item()
+        torch._check(offset >= 2)
+        torch._check(offset <= limit)
+        return FitsInTwelve.apply(x, offset)
 
     return model
 
 
 def gradients_under_two_limits():
-    for limit, count in ((8, 5), (100, 20)):
+    for limit, lengths in ((8, [2, 3]), (100, [4, 6])):
         with watching() as seen, torch._dynamo.config.patch(capture_scalar_outputs=True):
             model = torch.compile(checking(limit), backend="fxproof", fullgraph=True)
-            yield gradient(model, torch.ones(1), torch.tensor(count)).item(), seen
+            yield gradient(model, torch.ones(4), torch.tensor(lengths)).tolist(), seen
 
 
 def test_a_key_without_the_premises_gives_a_wrong_gradient(cold_cache, monkeypatch):
     monkeypatch.setattr(inductor, "live_premises", list)
-    assert [grad for grad, _ in gradients_under_two_limits()] == [5, 20]
+    assert [grad for grad, _ in gradients_under_two_limits()] == [[1, 1, 1, 1], [1, 1, 1, 1]]
 
 
 def test_a_backward_folded_under_one_check_is_not_reused_under_a_wider_one(cold_cache):
     (narrow, folded), (wide, _) = gradients_under_two_limits()
-    assert folded.applied
-    assert (narrow, wide) == (5, 8)
+    assert folded.applied["fold_masks"]
+    assert (narrow, wide) == ([1, 1, 1, 1], [1, 1, 0, 0])
 
 
 STEP = """
