@@ -1,10 +1,12 @@
 """The `torch.compile` back ends `fxproof` and `fxproof_eager`, which torch finds by entry point."""
 
+import operator
 from collections import UserDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from torch.fx import GraphModule
+import torch
+from torch.fx import GraphModule, Node
 
 from fxproof.harness import _torch_compile as private
 from fxproof.harness.beside_torch_npu import composes, is_torch_npus, without_replaced
@@ -35,11 +37,36 @@ def eager(
         raise ValueError(f"fxproof_eager has no option {unknown[0]!r}; its options are {', '.join(OUR_OPTIONS)}")
     settings = Settings(**given)
 
-    def compiler(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+    def forward(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+        were_views = [*map(_is_view, graph.graph.output_node().args[0])]  # type: ignore[arg-type]
+        settings.run(graph)
+        _hide_new_views(graph, were_views)
+        return private.boxed_nop(graph, inputs)
+
+    def backward(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
         settings.run(graph)
         return private.boxed_nop(graph, inputs)
 
-    return private.aot_eager(gm, list(example_inputs), fw_compiler=compiler, bw_compiler=compiler)
+    return private.aot_eager(gm, list(example_inputs), fw_compiler=forward, bw_compiler=backward)
+
+
+def _is_view(x: Any) -> bool:
+    while isinstance(x, Node) and x.target is operator.getitem:
+        x = x.args[0]
+    return isinstance(x, Node) and getattr(x.target, "is_view", False)
+
+
+def _hide_new_views(gm: GraphModule, were_views: list[bool]) -> None:
+    """Autograd refuses an in-place op on a result that a compiled function made as a view of its own temporary."""
+    output: Any = gm.graph.output_node()
+    with gm.graph.inserting_before(output):
+        results = [
+            gm.graph.call_function(torch.ops.aten.detach.default, (x,)) if _is_view(x) and not was_view else x
+            for x, was_view in zip(output.args[0], were_views, strict=True)
+        ]
+    if results != list(output.args[0]):
+        output.args = (tuple(results),)
+        gm.recompile()
 
 
 def _configured(hook: str) -> tuple[Any, ...]:

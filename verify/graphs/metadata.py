@@ -51,6 +51,10 @@ class Metadata:
         self._data_dependent: set[Term] = set()
         self._unnamed = itertools.count()
 
+    def is_backed(self, size: Term) -> bool:
+        """Whether the symbol is a size or an integer among the inputs, and does not depend on data."""
+        return size.name in self._backed
+
     def of_input(self, value: Any) -> Any:
         return mapped(value, lambda x: self._described(x, term_of))
 
@@ -63,7 +67,7 @@ class Metadata:
             from_doubtful = any(isinstance(x, Doubtful) for x in leaves(form.args))
             self._believable[key] = not (rank_is_open or from_doubtful) and holds_for_small_sizes(form, results)
         # The fake mode gives two equal calls one data-dependent size, even across a write to an overlapping input.
-        own = {x for x in symbols_in(results) if x.name not in self._backed} - set(symbols_in(form.args))
+        own = {x for x in symbols_in(results) if not self.is_backed(x)} - set(symbols_in(form.args))
         is_repeat = not own.isdisjoint(self._data_dependent) and self._has_writes
         self._data_dependent |= own
         if self._believable[key] and not is_repeat:

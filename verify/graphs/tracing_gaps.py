@@ -21,6 +21,7 @@ from fxproof.verify.tensors.tensor import Tensor
 
 # Other higher-order ops run their bodies under autocast, or on slices with other strides than the body records.
 _PLAIN_CALLERS = ("cond", "while_loop")
+_SWITCHES = ("_enter_autocast", "_set_grad_enabled", "_enter_inference_mode")
 TRACKED_DETACH = "a detach under autograd"
 
 
@@ -50,9 +51,9 @@ def _tracked_detach(x: Tensor) -> Tensor:
 
 
 def hidden_mode(node: fx.Node, form: Form) -> str | None:
-    """Autocast and the default dtype change what ops do, and are no argument of theirs."""
-    if getattr(node.target, "__name__", "") == "_enter_autocast":
-        return "a graph that switches autocast on"
+    """Autocast, grad mode and the default dtype change what ops do, and are no argument of theirs."""
+    if (name := getattr(node.target, "__name__", "")) in _SWITCHES:
+        return f"a graph that calls {name}"
     recorded = node.meta.get("val")
     if type(form.results) is Layout and isinstance(recorded, torch.Tensor) and recorded.dtype is not form.results.dtype:
         return f"{node.name}, which was traced as {recorded.dtype} and would now be {form.results.dtype}"

@@ -8,9 +8,8 @@ from typing import Any
 
 from torch import fx
 
-from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.sampling import Evaluator
-from fxproof.verify.arith.terms import Term
+from fxproof.verify.arith.terms import symbols
 from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import Foreign, Form, Forms, leaves, mapped
 from fxproof.verify.graphs.metadata import Metadata
@@ -54,7 +53,12 @@ class Held(Value):
 class Model:
     def __init__(self, gm: fx.GraphModule, contract: Contract, *, asserted: bool = True) -> None:
         self.gm, self.forms, self.metadata = gm, Forms(), Metadata(gm)
-        self.scope = Scope(premises_of(gm, data_dependent=False), contract, nan_bits=sees_nan_bits(gm))
+        early = premises_of(gm, data_dependent=False)
+        late = [c for c in premises_of(gm).conditions if c not in early.conditions] if asserted else []
+        # Meanings may use what is asserted of data-dependent sizes alone, which says nothing of the inputs' sizes.
+        own = (c for c in late if not any(map(self.metadata.is_backed, symbols(c))))
+        self.scope = Scope(early.extended(own), contract, nan_bits=sees_nan_bits(gm))
+        self.asserted = self.scope.premises.extended(late) if late else self.scope.premises
         self.at_hints = Evaluator(self.scope.premises.hints)
         self.values: dict[fx.Node | Call, Any] = {}
         self.calls: dict[fx.Node | Call, tuple[Form, list[Held]]] = {}
@@ -62,11 +66,10 @@ class Model:
         self.writers: list[fx.Node] = []
         self.refusal: str | None = None  # why nothing in this graph can be proved
         self.reshaped: dict[fx.Node, fx.Node] = {}  # tensors whose metadata an op changes, with that op
-        self.is_data_dependent, self._tracks_gradients = False, tracks_gradients(gm)
+        self._tracks_gradients = tracks_gradients(gm)
         with self.scope.entered():
             for node in gm.graph.nodes:
                 self.values[node] = self._of_node(node)
-        self.asserted: Premises = premises_of(gm) if asserted and self.is_data_dependent else self.scope.premises
 
     def _of_node(self, node: fx.Node) -> Any:
         if node.op == "output":
@@ -79,7 +82,6 @@ class Model:
             else operator.attrgetter(str(node.target))(self.gm)
         )
         described = self.metadata.of_input(value)
-        self.is_data_dependent |= any(type(x) is Term and x.name[:1] == "u" for x in _sizes_in(described))
         return self._leaves(described, node, is_external=True)
 
     def _leaves(
@@ -126,7 +128,6 @@ class Model:
             self._check_metadata_change(x)
         if form.meaning:
             return self._results(form, operands, x)
-        self.is_data_dependent |= form.effect is Effect.ASSERTION or bool(x.meta.get("unbacked_bindings"))
         described = self.metadata.of_opaque(x, form)
         is_external = form.effect in (Effect.VIEW, Effect.UNKNOWN)
         return self._leaves(
@@ -179,7 +180,3 @@ class Model:
     def forget(self, x: fx.Node | Call) -> None:
         self.values.pop(x, None)
         self.calls.pop(x, None)
-
-
-def _sizes_in(described: Any) -> list[Any]:
-    return [size for x in leaves(described) for size in (x.sizes if type(x) is Layout else (x,))]

@@ -16,6 +16,7 @@ from fxproof.verify.graphs.flow import SeenSigns, feeding_assertions
 from fxproof.verify.graphs.forms import Foreign, agreement, leaves, mapped
 from fxproof.verify.graphs.judge import GraphObligation, Judge, unknown
 from fxproof.verify.graphs.metadata import is_expressible
+from fxproof.verify.graphs.tracing_gaps import symbols_in
 from fxproof.verify.rewriting.bindings import Bindings
 from fxproof.verify.rewriting.downstream import Consequences, Visible, check_unwritten
 from fxproof.verify.rewriting.editing import Editor
@@ -45,7 +46,7 @@ class Rewriter:
         self.judge = Judge(self.model.scope, self.model.asserted)
         self.bindings = Bindings(self.model)
         self._editor = Editor(self.model, self.bindings)
-        self._feeds_assertion = feeding_assertions(gm.graph) if self.model.is_data_dependent else set()
+        self._feeds_assertion = feeding_assertions(gm.graph)
         self._is_exported = is_exported(gm)
         self._revision = 0
         self._mismatches: dict[Any, Verdict | None] = {}
@@ -179,13 +180,20 @@ class Rewriter:
         for root in (*plan.replacements, *plan.unused):
             if not model.is_movable(root):
                 raise Visible(Part.ALIAS, f"{root.name} ({root.target}) is not known to be pure", Cause.NO_MEANING)
-            if root in self._feeds_assertion and type(model.values[root]) is not Held:
+            if root in self._feeds_assertion and (
+                type(model.values[root]) is not Held or self._is_data_dependent(plan)
+            ):
                 raise Visible(
                     Part.DEFINED, f"a runtime assertion or a data-dependent size is computed from {root.name}"
                 )
         for call in plan.added:
             if not all(is_expressible(x.layout if type(x) is Held else x) for x in leaves(model.values[call])):
                 raise Visible(Part.LAYOUT, f"the strides of {call!r} depend on which sizes are 0 or 1")
+
+    def _is_data_dependent(self, plan: Plan) -> bool:
+        calls = (self.model.calls.get(x) for x in (*plan.removed, *plan.used, *plan.added))
+        sizes = symbols_in([(call[0].args, call[0].results) for call in calls if call])
+        return not all(map(self.model.metadata.is_backed, sizes))
 
     def _check_input_strides(self, plan: Plan) -> None:
         for root, new in plan.replacements.items():

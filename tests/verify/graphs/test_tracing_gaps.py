@@ -143,3 +143,44 @@ def test_graphs_that_unpack_their_arguments_differently_are_not_compared_flat():
     after = traced(lambda d: d["q"] - d["p"], {"q": R(3), "p": R(3)})
     with pytest.raises(ValueError, match="order their arguments differently"):
         validate(before, after)
+
+
+def test_a_squeeze_of_a_data_dependent_size_has_no_fixed_rank():
+    def fn(x):
+        return x.nonzero().squeeze().reshape(-1) * 2
+
+    assert differ(fn, optimized(traced(fn, R(3))), (torch.tensor([0.0, 1.0, 0.0]),)) is None
+
+
+def test_equal_calls_under_different_grad_modes_stay_apart():
+    def fn(x):
+        with torch.no_grad():
+            frozen = x * 3
+        return frozen * (x * 3)
+
+    x = R(3, requires_grad=True)
+    assert optimized(make_fx(fn, pre_dispatch=True, tracing_mode="fake")(x))(x).requires_grad
+
+
+def test_an_output_that_updates_a_buffer_sees_the_sign_of_zero():
+    class Remembers(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("last", torch.ones(2))
+
+        def forward(self, x):
+            inverse = 1 / self.last
+            self.last.copy_(x * 2 + 0)
+            return inverse
+
+    x = torch.tensor([-0.0, 1.0])
+    module = optimized(export(Remembers(), (x,)).run_decompositions())
+    module(x)
+    assert module(x)[0] == torch.inf
+
+
+@pytest.mark.parametrize("fn", [lambda x: (x * 2).view(2, 6).clone(), lambda x: (x * 2).t() * 1])
+def test_a_compiled_result_can_still_be_changed_in_place(fn):
+    x = R(3, 4, requires_grad=True)
+    results = (run(x).relu_().sum() for run in (fn, torch.compile(fn, backend="fxproof_eager")))
+    assert torch.equal(*(torch.autograd.grad(result, x)[0] for result in results))
