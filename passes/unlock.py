@@ -29,7 +29,8 @@ class Advice(NamedTuple):
 def _bound(condition: Term) -> tuple[Term, str, int] | None:
     """As (symbol, "min" or "max" or "is", number), when it compares one symbol with a number."""
     if condition.op in ("le", "eq"):
-        for x, n, kind in ((*condition.args, "max"), (*condition.args[::-1], "min")):
+        a, b = condition.args
+        for x, n, kind in ((a, b, "max"), (b, a, "min")):
             if isinstance(x, Term) and x.op == "symbol" and isinstance(n, int):
                 return x, kind if condition.op == "le" else "is", n
     return None

@@ -53,7 +53,7 @@ def short_path(file: str) -> str:
     """From the package's root for a library, else from the working folder, so that records compare across machines."""
     path = Path(file)
     libraries = [root for root in sys.path if Path(root).name in ("site-packages", "dist-packages")]
-    roots = [root for root in (*libraries, Path.cwd(), *sys.path[:1]) if path.is_relative_to(root)]
+    roots = [root for root in (*libraries, str(Path.cwd()), *sys.path[:1]) if path.is_relative_to(root)]
     return path.relative_to(roots[0]).as_posix() if roots else file
 
 

@@ -68,7 +68,8 @@ class Search:
         if (single := self._best(self.symbols, [])) is not None:
             return [single]
         # Arithmetic on sizes may overflow, so a simple condition may be enough only for sizes that are not huge.
-        modest: list[Any] = [x <= MODEST for x, n in self.traced.items() if n <= MODEST and self.allowed(x <= MODEST)]
+        modest: list[Any] = [x <= MODEST for x, n in self.traced.items() if n <= MODEST]
+        modest = [*filter(self.allowed, modest)]
         if not self.holds(modest) and (single := self._best(self.symbols, modest)) is not None:
             return [single, *self._needed(modest, [single])]
         for k, pin in enumerate(pins):

@@ -14,4 +14,4 @@ def compile_name() -> str:
         return "graph"
     function = context.traced_code[0].co_name if context.traced_code else "graph"
     compile_id, kind = CompileContext.current_compile_id(), "".join(context.aot_graph_name or ()).partition("_")[2]
-    return " ".join(filter(None, (function, compile_id and f"[{compile_id}]", kind)))
+    return " ".join(filter(None, (function, f"[{compile_id}]" if compile_id else "", kind)))

@@ -54,11 +54,9 @@ def _spelling(roots: list[Expr], tensors: Mapping[int, str]) -> dict[str, str]:
 
 def _is_obvious(premise: Any) -> bool:
     """That a size fits int64, or that an index is not negative."""
-    test = premise.args[0] if premise.op == "not" else premise
-    if test.op != "le":
-        return False
-    is_index = premise is test and test.args[0] == 0 and _is_index(test.args[1])
-    return is_index or any(isinstance(x, int) and abs(x) >= MAX_SIZE for x in test.args)
+    is_index = premise.op == "le" and premise.args[0] == 0 and _is_index(premise.args[1])
+    numbers = (n for x in subterms(premise) if x.op == "le" for n in x.args if isinstance(n, int))
+    return is_index or any(abs(n) >= MAX_SIZE for n in numbers)
 
 
 def _is_index(x: Expr) -> bool:

@@ -178,10 +178,9 @@ def _plain(x: Any) -> Any:
     """A field at its default is left out."""
     if isinstance(x, list):
         return [*map(_plain, x)]
+    kind: Any = type(x)
     if is_dataclass(x):
-        return {
-            name: _plain(y) for name, (_, default) in _schema(type(x)).items() if (y := getattr(x, name)) != default
-        }
+        return {name: _plain(y) for name, (_, default) in _schema(kind).items() if (y := getattr(x, name)) != default}
     return x
 
 
@@ -193,7 +192,7 @@ def _typed(kind: Any, x: Any, where: str) -> Any:
         return [_typed(kind.__args__[0], y, f"{where}[{k}]") for k, y in enumerate(x)]
     if type(x) is dict and get_origin(kind) is dict:
         return {key: _typed(kind.__args__[1], y, f"{where}[{key!r}]") for key, y in x.items()}
-    if type(x) is dict and is_dataclass(kind):
+    if type(x) is dict and hasattr(kind, "__dataclass_fields__"):
         wanted = ((name, of) for name, (of, default) in _schema(kind).items() if name in x or default is MISSING)
-        return kind(**{name: _typed(of, x.get(name), f"{where}.{name}") for name, of in wanted})  # type: ignore[operator]
+        return kind(**{name: _typed(of, x.get(name), f"{where}.{name}") for name, of in wanted})
     raise BadInput(f"{where} is missing or has the wrong type")

@@ -108,7 +108,8 @@ def overview(record: Record, rows: list[Row], command: str, *, everything: bool,
     for group in unlocks if whole else unlocks[:3]:
         if chosen := first(group, 2):
             lead = Text(f"This unlocks {counted(gain(group), 'fold')}: ", "bold")
-            yield from ("", lead + _unlock(group[0]), *_listed(chosen))
+            yield ""
+            yield from (lead + _unlock(group[0]), *_listed(chosen))
     if chosen := first(others, FIRST_ROWS):
         yield from (*_heading("Other skips" if unlocks else "Skipped"), *_listed(chosen))
     false = [row for row in rows if row.remark.outcome == FALSE_AS_TRACED and not row.is_skip]
