@@ -19,7 +19,9 @@ from fxproof.passes.observers import heed_environment, observers
 from fxproof.passes.registry import Rule, load_built_in_rules, split_by_switch
 from fxproof.passes.remarks import Audit, Outcome, Remark
 from fxproof.verify import Cause, Contract, Status, Verdict
+from fxproof.verify.graphs.tracing_gaps import is_plain_body
 from fxproof.verify.rewriting import Rewriter
+from fxproof.verify.shape_env import is_exported
 from fxproof.verify.snapshots import attribute, in_order
 
 # One graph's budget. The counts give the same result on any machine; the clock is a backstop.
@@ -50,7 +52,10 @@ def optimize(
     if not isinstance(module, GraphModule):
         raise TypeError(f"optimize takes a GraphModule or an ExportedProgram, not a {type(gm).__name__}")
     audit, (rules, shut_down) = Audit(Contract(contract)), split_by_switch(passes)
-    exported = module is not gm or hasattr(module, "range_constraints") or "inline_constraints" in module.meta
+    exported = module is not gm or is_exported(module)
+    if exported:  # only its signature tells a result from an update to a buffer
+        specs = gm.graph_signature.output_specs if isinstance(gm, ExportedProgram) else None
+        final_outputs &= specs is not None and all(spec.kind.name == "USER_OUTPUT" for spec in specs)
     heed_environment()
     watching = list(observers)
     _sort(module)
@@ -66,10 +71,10 @@ def optimize(
 
 
 def _bodies(gm: GraphModule) -> list[GraphModule]:
-    """The graphs that its nodes hand to `cond` and its like, innermost first."""
+    """The graphs that its nodes hand to `cond` and `while_loop`, innermost first."""
     found = [gm]
     for outer in found:  # grows as it goes
-        held = [attribute(outer, node) for node in outer.graph.find_nodes(op="get_attr")]
+        held = [attribute(outer, node) for node in outer.graph.find_nodes(op="get_attr") if is_plain_body(node)]
         found += [x for x in dict.fromkeys(x for x in held if isinstance(x, GraphModule)) if x not in found]
     for body in found[1:]:
         _sort(body)
@@ -227,7 +232,7 @@ def _adviser(*setting: Any) -> Any:
 
 def _leaves(output: Node | None) -> list[Node]:
     found: list[Node] = []
-    map_arg(output.args if output else (), found.append)  # type: ignore[arg-type]
+    map_arg(output.args if output else (), found.append)
     return found
 
 

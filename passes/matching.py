@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import torch
 from torch.fx import Node
@@ -30,7 +30,7 @@ RESHAPES = frozenset((*VIEWS, *SQUEEZES, *REGROUPS))
 PERMUTES = (aten.permute.default, aten.transpose.int, aten.t.default)
 CASTS = (prims.convert_element_type.default, aten._to_copy.default)
 _SHAPE_ONLY = RESHAPES | {aten.expand.default}
-COMPARISONS = {
+COMPARISONS: dict[Any, Any] = {
     overload: packet
     for packet in (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
     for overload in (packet.Tensor, packet.Scalar)
@@ -76,7 +76,7 @@ def chain(node: Node, ops: Collection[Any]) -> list[Node]:
     return found
 
 
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: Any) -> TypeGuard[Expr]:
     return rewriter().layout(x) is not None
 
 
@@ -179,9 +179,9 @@ def permute(x: Expr, order: Sequence[int]) -> Expr:
     return x if list(order) == sorted(order) else Call(aten.permute.default, x, list(order))
 
 
-def like(x: Expr, node: Node) -> Expr:
-    """`x`, promoted and broadcast as it is by the pointwise `node`."""
-    return expand(cast(x, dtype(node)), sizes(node))
+def like(x: Any, node: Node) -> Expr:
+    """A tensor or a number, promoted and broadcast as it is by the pointwise `node`."""
+    return expand(cast(x, dtype(node)), sizes(node)) if is_tensor(x) else full(sizes(node), x, node)
 
 
 def full(shape: Sequence[Int], value: Any, node: Expr) -> Call:

@@ -96,9 +96,10 @@ def split_by_switch(passes: Iterable[str] | None) -> tuple[tuple[Rule, ...], tup
             raise ValueError(f"unknown pass {name!r}; the passes are {', '.join(known)}")
     # The variable is shared with torch_npu, so it may name passes that we do not have.
     off = {name.strip() for name in os.environ.get(SHUT_DOWN, "").split(",")}
-    running, shut_down = [], []
+    running: list[Rule] = []
+    shut_down: list[Rule] = []
     for r in _registered():
-        if name := next((name for name in (r.name, *r.also) if name in wanted), None):
+        if name := next((name for name in (r.name, *r.also) if name in wanted), ""):
             (shut_down if off & {name, "all"} else running).append(r if name == r.name else replace(r, name=name))
     return tuple(running), tuple(shut_down)
 

@@ -4,9 +4,21 @@ from typing import Any
 
 from torch.fx import Node
 
-from fxproof.passes.matching import COMPARISONS, Call, Proposal, arguments, aten, is_tensor, like
+from fxproof.passes.matching import (
+    CASTS,
+    COMPARISONS,
+    Call,
+    Proposal,
+    arguments,
+    aten,
+    chain,
+    dtype,
+    is_tensor,
+    like,
+    operand,
+)
 from fxproof.passes.registry import rule
-from fxproof.passes.rules.values import ADDS, MULS, SUBS, fill
+from fxproof.passes.rules.values import ADDS, MOVES, MULS, SUBS, fill
 
 
 def _other(a: Any, b: Any, unit: int, node: Node) -> Proposal:
@@ -42,5 +54,8 @@ def compared_difference(difference: Node, zero: Any, *, node: Node) -> Proposal:
     """cmp(a - b, 0) is cmp(a, b)."""
     if not (terms := arguments(difference, SUBS)) or fill(zero) != 0:
         return None
+    counted = operand(chain(terms[0], MOVES)[-1], CASTS)
+    if arguments(counted, (*ADDS, *MULS)) and dtype(difference).is_floating_point > dtype(counted).is_floating_point:
+        return None  # integer arithmetic under a cast to float takes Z3 seconds, for one kernel
     compare = COMPARISONS[node.target]
     return Call(compare.Tensor if is_tensor(terms[1]) else compare.Scalar, *terms[:2])

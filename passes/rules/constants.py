@@ -30,7 +30,7 @@ from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import ADDS, MOVES, MULS, SUBS, fill, ramp
 
 _DIVS = (aten.div.Tensor, aten.div.Scalar, aten.true_divide.Tensor)
-_ARITHMETIC = {**dict.fromkeys(ADDS, operator.add), **dict.fromkeys(SUBS, operator.sub)}
+_ARITHMETIC: dict[Any, Any] = {**dict.fromkeys(ADDS, operator.add), **dict.fromkeys(SUBS, operator.sub)}
 _ARITHMETIC |= {**dict.fromkeys(MULS, operator.mul), **dict.fromkeys(_DIVS, operator.truediv)}
 
 
@@ -105,4 +105,4 @@ def shifted_iota(x: Any, *, node: Node) -> Proposal:
     if not arguments(x, [prims.iota.default]) or not (counted := ramp(node)) or not counted.step:
         return None
     options = dict(dtype=dtype(node), device=layout(node).device, requires_grad=False)
-    return Call(prims.iota.default, x.args[0], start=counted.start, step=counted.step, **options)
+    return Call(prims.iota.default, arguments(x)[0], start=counted.start, step=counted.step, **options)

@@ -77,7 +77,7 @@ def _bag(node: Node) -> tuple[Any, Window] | None:
 
 
 @rule(*_BAG_REDUCTIONS)
-def batch_embedding_fusion_pass(lookup: Node, *, node: Node) -> Proposal:
+def batch_embedding_fusion_pass(lookup: Node, dims: Any, *, node: Node) -> Proposal:
     """Embeddings of consecutive slices of one id tensor, each reduced, are one lookup and one reduction."""
     if not (own := _bag(node)):
         return None
@@ -99,7 +99,7 @@ def batch_embedding_fusion_pass(lookup: Node, *, node: Node) -> Proposal:
         return None
     before, length, after = window.sizes[:d], window.sizes[d], window.sizes[d + 1 :]
     ids = shown(run[0][1]._replace(sizes=(*before, len(run) * length, *after)))
-    found = swapped(lookup, lookup.args[1], reshape(ids, (*before, len(run), length, *after)))  # type: ignore[arg-type]
-    dim = [d + 1] if isinstance(node.args[1], list) else d + 1
-    reduced = Call(node.target, found, dim, *node.args[2:], **node.kwargs)
+    found = swapped(lookup, arguments(lookup)[1], reshape(ids, (*before, len(run), length, *after)))
+    options = {name: x for name, x in node.kwargs.items() if name != "dim"}
+    reduced = Call(node.target, found, [d + 1] if isinstance(dims, list) else d + 1, *node.args[2:], **options)
     return {x: Call(aten.select.int, reduced, d, k) for k, x in enumerate(members)}

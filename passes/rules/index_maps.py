@@ -28,9 +28,8 @@ from fxproof.passes.matching import (
 )
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import Ramp, ramp
-from fxproof.passes.rules.windows import WINDOWS, Window, order_of, shown, whole, window_of
+from fxproof.passes.rules.windows import ALL_VIEWS, Window, order_of, shown, whole, window_of
 
-_VIEWS = frozenset((*WINDOWS, *PERMUTES, *RESHAPES))
 _SHUFFLES = frozenset((*PERMUTES, *RESHAPES, aten.clone.default))
 _REDUCTIONS = (aten.sum.dim_IntList, aten.mean.dim, aten.amax.default, aten.amin.default)
 _INDEX = [aten.index.Tensor]
@@ -64,10 +63,10 @@ def _as_window(views: list[Node]) -> Expr | None:
     return (window := window_of(views)) and shown(window)
 
 
-@rule(*_VIEWS, name="fold_index_maps")
+@rule(*ALL_VIEWS, name="fold_index_maps")
 def composed_views(*, node: Node) -> Proposals:
     """A chain of slice, select, permute and expand is at most one of each."""
-    return _shorter(node, _VIEWS, _as_window)
+    return _shorter(node, ALL_VIEWS, _as_window)
 
 
 @rule(*PERMUTES, name="fold_index_maps")
@@ -98,15 +97,16 @@ def _merged(digits: list[Digit]) -> list[Digit]:
 
 def _regrouped(digits: list[Digit], shape: list[int]) -> list[list[Digit]] | None:
     """The digits of each dim after a reshape, when the dims divide them evenly."""
-    left, dims = _merged(digits)[::-1], []
+    left = _merged(digits)[::-1]
+    dims: list[list[Digit]] = []
     for size in shape:
-        dims.append(own := [])
+        dims.append([])
         while size > 1:
             count, step = left.pop()
             taken = min(count, size)
             if count % taken or size % taken:
                 return None
-            own.append((taken, step * count // taken))
+            dims[-1].append((taken, step * count // taken))
             left += [(count // taken, step)] * (count > taken)
             size //= taken
     return dims

@@ -27,6 +27,7 @@ from fxproof.passes.matching import (
 )
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.windows import Window, shown, whole, window_of
+from fxproof.verify.arith.terms import Int, add
 
 _CAT, _PAD = [aten.cat.default], [aten.constant_pad_nd.default]
 _CUTS = (aten.slice.Tensor, aten.select.int)
@@ -41,7 +42,7 @@ def fold_cat(pieces: list[Node], dim: int, *, node: Node) -> Proposals:
     def parts(x: Node) -> list[Node]:
         inner = arguments(x, _CAT)
         is_flattened = inner and rank(x) == rank(node) and axis(inner[1], x) == axis(dim, node)
-        return inner[0] if is_flattened else [] if 0 in sizes(x) else [x]  # type: ignore[no-any-return]
+        return inner[0] if is_flattened else [] if 0 in sizes(x) else [x]
 
     if len(pieces) == 1:
         yield pieces[0]
@@ -60,10 +61,11 @@ def _cut(x: Node) -> Window | None:
         return window_of(views)
     source, d, k = cut[0], axis(cut[-1], cut[0]), traced(views[-1].args[1])
     window = whole(source)._replace(sizes=sizes(views[-1]))
+    start: Int = k
     if split.target is aten.unbind.int:
-        start, window = k, window._replace(dims=window.dims[:d] + window.dims[d + 1 :])
+        window = window._replace(dims=window.dims[:d] + window.dims[d + 1 :])
     else:
-        start = sum(map(number, cut[1][:k])) if isinstance(cut[1], list) else k * number(cut[1])
+        start = add(*map(number, cut[1][:k])) if isinstance(cut[1], list) else k * number(cut[1])
     return window_of(views, window.moved(source, d, -start))
 
 

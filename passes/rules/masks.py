@@ -21,18 +21,28 @@ from fxproof.passes.matching import (
     like,
     operand,
     sizes,
-    swapped,
     uncast,
 )
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import bounds, fill
 
-_WHERE = [aten.where.self]
+# By whether each branch is a tensor. An exported program keeps the numbers.
+_WHERES = {
+    (True, True): aten.where.self,
+    (True, False): aten.where.ScalarOther,
+    (False, True): aten.where.ScalarSelf,
+    (False, False): aten.where.Scalar,
+}
+_WHERE = tuple(_WHERES.values())
 _NOTS = (aten.logical_not.default, aten.bitwise_not.default)
 _ANDS = (aten.bitwise_and.Tensor, aten.bitwise_and.Scalar, aten.logical_and.default)
 _ORS = (aten.bitwise_or.Tensor, aten.bitwise_or.Scalar, aten.logical_or.default)
 _OPPOSITES = {aten.eq: aten.ne, aten.lt: aten.ge, aten.le: aten.gt}
 _OPPOSITES |= {b: a for a, b in _OPPOSITES.items()}
+
+
+def _where(m: Any, a: Any, b: Any) -> Call:
+    return Call(_WHERES[is_tensor(a), is_tensor(b)], m, a, b)
 
 
 @rule(*COMPARISONS, name="fold_masks")
@@ -69,7 +79,7 @@ def decided_where(m: Node, a: Node, b: Node, *, node: Node) -> Proposal:
     """where(True, a, b) is a, where(False, a, b) is b, and where(~m, a, b) is where(m, b, a)."""
     if (value := fill(m)) is not None:
         return like(a if value else b, node)
-    return (plain := operand(m, _NOTS)) and Call(aten.where.self, plain, b, a)
+    return (plain := operand(m, _NOTS)) and _where(plain, b, a)
 
 
 @rule(aten.masked_fill.Scalar, name="fold_masks")
@@ -92,7 +102,8 @@ def nested_where(m: Node, a: Node, b: Node, *, node: Node) -> Proposals:
     """Inside a branch of where(m, ...), m is decided."""
     for branch, holds in ((a, True), (b, False)):
         if (inner := arguments(branch, _WHERE)) and (same := _relation(m, inner[0])) is not None:
-            yield swapped(node, branch, inner[1 if same == holds else 2])
+            taken = inner[1 if same == holds else 2]
+            yield _where(m, taken, b) if holds else _where(m, a, taken)
 
 
 @rule(*_WHERE)
@@ -122,7 +133,7 @@ def masked_add_compose_pass(left: Any, right: Any, *, node: Node) -> Proposals:
     (m, a, zero), (_, b, c) = first, second
     b = b if fill(c) == 0 else c
     branches = (a, b) if fill(zero) == 0 else (b, zero)
-    yield like(Call(aten.where.self, m, *branches), node)
+    yield like(_where(m, *branches), node)
 
 
 @rule(aten.mul.Tensor)

@@ -37,7 +37,8 @@ def _is_wide(x: Node) -> bool:
 
 def _region(first: Node) -> list[Node] | None:
     """The int64 nodes made from ranges alone that are joined to this one, in order."""
-    region, waiting = {}, [first]
+    region: dict[Node, None] = {}
+    waiting = [first]
     while waiting and len(region) < _LARGEST_REGION:
         x = waiting.pop()
         if x not in region and _is_wide(x) and _is_counted(x):

@@ -9,6 +9,7 @@ from fxproof.passes.matching import (
     VIEWS,
     Call,
     Proposal,
+    arguments,
     aten,
     cast,
     current,
@@ -62,7 +63,7 @@ def fold_clone(x: Node, *, node: Node) -> Proposal:
 @rule(*_CLONES, also=["fold_clone"])
 def fold_layout_copies(x: Node, *, node: Node) -> Proposal:
     """So is a clone with other strides. Before a reshape that would then copy, that gains nothing."""
-    reshapes = (Call(aten.reshape.default, x, user.args[1]) for user in node.users if user.target in VIEWS)
+    reshapes = (Call(aten.reshape.default, x, arguments(user)[1]) for user in node.users if user.target in VIEWS)
     copies_anyway = any(is_tensor(call) and rewriter().is_kernel(call) for call in reshapes)
     return None if traced_strides(x) == traced_strides(node) or copies_anyway else x
 

@@ -62,7 +62,7 @@ def _ahead_of_views(last: Node, views: Any, moved: Any) -> Expr | None:
         return None
     for node in region:
         done[node] = rebuilt(node, lambda x: done.get(x, x))
-    return done[last]  # type: ignore[no-any-return]
+    return done[last]
 
 
 @rule(*VIEWS, *SQUEEZES, name="fold_sink_view", also=["fold_index_maps"])
@@ -98,7 +98,7 @@ def expanded_operand(*, node: Node) -> Proposals:
     """f(expand(x)) is expand(f(x)), which computes each element once."""
     for x in node.all_input_nodes:
         if x.target is aten.expand.default and _is_elementwise(node):
-            yield expand(swapped(node, x, x.args[0]), sizes(node))
+            yield expand(swapped(node, x, x.all_input_nodes[0]), sizes(node))
 
 
 @rule(aten.embedding.default, name="fold_sink_view")
@@ -112,6 +112,6 @@ def broadcast_anyway(*, node: Node) -> Proposals:
     """A pointwise op adds leading dims to its operands by itself."""
     for x in node.all_input_nodes:
         if x.target in RESHAPES and sizes(x)[:1] == (1,) and is_pointwise(node.target):
-            extra = rank(x) - rank(source := x.args[0])
-            if 0 < extra < rank(x) and sizes(x) == (1,) * extra + sizes(source):
+            extra = rank(x) - rank(source := operand(x, RESHAPES))
+            if 0 < extra < rank(x) and sizes(x) == (*[1] * extra, *sizes(source)):
                 yield swapped(node, x, source)

@@ -9,6 +9,7 @@ from fxproof.passes.matching import (
     VIEWS,
     Call,
     Proposals,
+    arguments,
     aten,
     chain,
     rank,
@@ -26,7 +27,7 @@ def _shortened(node: Node) -> Proposals:
     for x in dict.fromkeys([*sources[1:][-1:], *sources[1:2]]):
         if node.target in VIEWS:
             stays_a_view = node.target is aten.view.default and aten.reshape.default not in (y.target for y in sources)
-            yield Call(aten.view.default if stays_a_view else aten.reshape.default, x, node.args[1])
+            yield Call(aten.view.default if stays_a_view else aten.reshape.default, x, arguments(node)[1])
         elif x not in same:
             yield reshape(x, sizes(node))
 

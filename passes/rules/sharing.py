@@ -7,8 +7,6 @@ from torch import Tag
 from torch.fx import Node
 
 from fxproof.passes.matching import (
-    PERMUTES,
-    RESHAPES,
     Proposal,
     arguments,
     aten,
@@ -20,11 +18,10 @@ from fxproof.passes.matching import (
 )
 from fxproof.passes.registry import rule
 from fxproof.passes.rules.values import FACTORIES
-from fxproof.passes.rules.windows import WINDOWS
+from fxproof.passes.rules.windows import ALL_VIEWS
 from fxproof.verify.graphs.forms import mapped
 from fxproof.verify.ops.table import signature
 
-_VIEWS = RESHAPES.union(PERMUTES, WINDOWS)
 _COMMUTATIVE = {
     *(aten.add.Tensor, aten.mul.Tensor, aten.eq.Tensor, aten.ne.Tensor),
     *(aten.bitwise_and.Tensor, aten.bitwise_or.Tensor, aten.logical_and.default, aten.logical_or.default),
@@ -34,8 +31,8 @@ _COMMUTATIVE = {
 def _key(node: Node) -> Any:
     if node.target in _COMMUTATIVE and len(node.all_input_nodes) == 2 and not node.kwargs:
         return node.target, frozenset(node.all_input_nodes)
-    if node.target in _VIEWS and is_tensor(node):
-        return node.args[0], _traced_layout(node)
+    if node.target in ALL_VIEWS and is_tensor(node):
+        return node.all_input_nodes[0], _traced_layout(node)
     if (k := _dim_position(node.target)) is not None:
         args = mapped(arguments(node), lambda x: x)
         dims = mapped(args[k], lambda dim: dim and axis(dim, node.all_input_nodes[0]))

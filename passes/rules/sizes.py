@@ -30,7 +30,7 @@ def simplest(size: Int) -> Int:
     if size not in known:
         tidier = rebuild(size, [known.get(x, x) for x in size.args])
         known[size] = cheapest(tidier, known[Premises]) if getattr(tidier, "size", 0) <= _LONGEST else tidier
-    return known[size]  # type: ignore[no-any-return]
+    return known[size]
 
 
 def _value(node: Node) -> Int:

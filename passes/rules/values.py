@@ -9,26 +9,24 @@ from torch.fx import Node
 from fxproof.passes.matching import (
     CASTS,
     LOOK_BACK,
-    PERMUTES,
-    RESHAPES,
     arguments,
     aten,
     chain,
-    dtype,
     is_tensor,
     number,
     prims,
     sizes,
     traced,
 )
-from fxproof.passes.rules.windows import WINDOWS, window_of
+from fxproof.passes.rules.windows import ALL_VIEWS, Window, window_of
 from fxproof.verify.arith.terms import Int
+from fxproof.verify.ops.table import signature
 
-_FILLED = {
+_FILLED: dict[Any, int] = {
     **dict.fromkeys((aten.zeros.default, aten.zeros_like.default, aten.new_zeros.default, aten.zero.default), 0),
     **dict.fromkeys((aten.ones.default, aten.ones_like.default, aten.new_ones.default), 1),
 }
-_FILLED_FROM_ARGUMENT = {
+_FILLED_FROM_ARGUMENT: dict[Any, int] = {
     aten.scalar_tensor.default: 0,
     aten.full.default: 1,
     aten.full_like.default: 1,
@@ -38,10 +36,11 @@ _FILLED_FROM_ARGUMENT = {
 ARANGES = (aten.arange.default, aten.arange.start, aten.arange.start_step)
 RANGES = (prims.iota.default, *ARANGES)
 FACTORIES = frozenset((*_FILLED, *_FILLED_FROM_ARGUMENT, *RANGES))
-MOVES = frozenset((*RESHAPES, *PERMUTES, *WINDOWS, aten.repeat.default, aten.clone.default, aten.alias.default))
+MOVES = ALL_VIEWS | {aten.repeat.default, aten.clone.default, aten.alias.default}
 _KEEP_A_FILL = MOVES.union(CASTS, [aten.detach.default])
 ADDS, SUBS = (aten.add.Tensor, aten.add.Scalar), (aten.sub.Tensor, aten.sub.Scalar)
 MULS = (aten.mul.Tensor, aten.mul.Scalar)
+_KEEP_A_RAMP = ALL_VIEWS.union(RANGES, CASTS, ADDS, SUBS, MULS)
 
 
 def fill(x: Any) -> Any:
@@ -70,32 +69,23 @@ class Ramp(NamedTuple):
 
 def ramp(x: Any, depth: int = LOOK_BACK) -> Ramp | None:
     """`dim` counts from the end, so that it holds after broadcasting."""
-    if not isinstance(x, Node) or not depth:
+    if not depth or not (args := arguments(x, _KEEP_A_RAMP)):
         return None
-    if x.target is prims.iota.default:
-        length, start, step, *_ = arguments(x)
-        return Ramp(-1, number(length), number(start), traced(step))
-    if x.target in ARANGES and not dtype(x).is_floating_point:
-        _, start, step = ((None, 0, 1), (None, x.args[0], 1), (None, *arguments(x)[:3:2]))[ARANGES.index(x.target)]
-        return Ramp(-1, sizes(x)[0], number(start), traced(step))
-    if x.target in WINDOWS or x.target in RESHAPES or x.target in PERMUTES:
-        return _through_view(x, depth)
-    if x.target in CASTS:
-        return ramp(x.args[0], depth - 1)
-    if x.target in (*ADDS, *SUBS, *MULS) and (inner := ramp(x.args[0], depth - 1)):
-        other = fill(x.args[1]) if is_tensor(x.args[1]) else x.args[1]
-        if other is None or isinstance(other, float):
-            return None
-        if x.target in MULS:
-            return inner._replace(start=inner.start * number(other), step=inner.step * traced(other))
-        return inner._replace(start=inner.start + number(other) * (1 if x.target in ADDS else -1))
-    return None
+    if x.target in RANGES:
+        named = dict(zip(signature(x.target), args))
+        return Ramp(-1, sizes(x)[0], number(named.get("start", 0)), traced(named.get("step", 1)))
+    if not (inner := ramp(args[0], depth - 1)) or x.target in CASTS:
+        return inner
+    if x.target in ALL_VIEWS:
+        return _seen_through(inner, window_of([x, args[0]]))
+    other = fill(args[1]) if is_tensor(args[1]) else args[1]
+    if x.target in MULS:
+        return inner._replace(start=inner.start * number(other), step=inner.step * traced(other))
+    return inner._replace(start=inner.start + number(other) * (1 if x.target in ADDS else -1))
 
 
-def _through_view(x: Node, depth: int) -> Ramp | None:
-    inner = ramp(x.args[0], depth - 1)
-    window = inner and window_of([x, x.args[0]])  # type: ignore[list-item]
-    if not inner or not window or inner.dim is None:
+def _seen_through(inner: Ramp, window: Window | None) -> Ramp | None:
+    if not window or inner.dim is None:
         return inner if window else None
     d = inner.dim % len(window.starts)
     start = inner.start + inner.step * window.starts[d]

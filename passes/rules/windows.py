@@ -9,6 +9,7 @@ from torch.fx import Node
 
 from fxproof.passes.matching import (
     PERMUTES,
+    RESHAPES,
     Call,
     Expr,
     arguments,
@@ -26,7 +27,8 @@ from fxproof.passes.matching import (
 from fxproof.verify.arith.terms import Int
 from fxproof.verify.ops.views import MAX_SIZE
 
-WINDOWS = (aten.slice.Tensor, aten.select.int, aten.expand.default)
+_WINDOWS = (aten.slice.Tensor, aten.select.int, aten.expand.default)
+ALL_VIEWS = RESHAPES.union(PERMUTES, _WINDOWS)
 
 
 class Window(NamedTuple):
@@ -83,7 +85,7 @@ def _then(window: Window, view: Node) -> Window | None:
     elif view.target is aten.expand.default:
         shown = zip(dims, traced_sizes(x), traced_sizes(view)[rank(view) - rank(x) :])
         dims = (None,) * (rank(view) - rank(x)) + tuple(d if old == new else None for d, old, new in shown)
-    elif view.target in WINDOWS:
+    elif view.target in _WINDOWS:
         k, is_slice = axis(args[0], x), view.target is aten.slice.Tensor
         if (d := dims[k]) is not None:
             start = window.starts[d] + window.steps[d] * _from_front(args[1], window.sizes[k])

@@ -250,6 +250,12 @@ def test_an_exported_program_stays_valid_and_can_be_saved(whole):
     assert differ(fn, torch.export.load(saved).module(), tensors("f:n,m", n=9)) is None
 
 
+def test_an_exported_where_may_have_a_number_for_a_branch():
+    program = exported(lambda x: torch.where(torch.arange(x.shape[1]) >= 0, x, 0).exp())
+    optimize(program)
+    assert count(program.graph_module, aten.where) == 0
+
+
 def test_an_exported_detach_still_stops_the_gradient():
     program = exported(lambda x: x.detach() * x)
     optimize(program)
