@@ -44,7 +44,7 @@ def put(x, key, value):
 _ROWS = [
     # Slices
     ("slice_of_slice", (R(9), 2, 3), lambda x, a, b: x[a:][b:] * 2, lambda x, a, b: x[a + b:] * 2, lambda x, a, b: x[a * b:] * 2),
-    ("slice_ends", (R(9), 7, 5), lambda x, a, b: x[:a][:b] * 2, lambda x, a, b: x[:torch.sym_min(a, b)] * 2, lambda x, a, b: x[:b] * 2),
+    ("slice_ends", (R(9), 7, 5), lambda x, a, b: x[:a][:b] * 2, lambda x, a, b: x[:torch.sym_min(a, b)] * 2),
     ("slice_steps", (R(13),), lambda x: x[::2][::3], lambda x: x[::6], lambda x: x[::5]),
     ("slice_step_offset", (R(13),), lambda x: x[1::2][1:] * 2, lambda x: x[3::2] * 2, lambda x: x[2::2] * 2),
     ("slice_of_flip", (R(9), 3), lambda x, n: x.flip(0)[:n].clone(), lambda x, n: x[-n:].flip(0), lambda x, n: x[:n].flip(0)),

@@ -6,7 +6,7 @@ Z3 gets no quantifiers. Whichever instances are chosen here, each one is true, s
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, islice, permutations
+from itertools import combinations, islice, permutations, product
 from typing import Any
 
 from fxproof.verify.arith.terms import (
@@ -67,10 +67,12 @@ def axioms(claim: Bool, universals: Sequence[Everywhere], points: Sequence[Point
 def _remainders(claim: Bool) -> Iterator[Bool]:
     """An addend may be reduced first, as the shift of a roll is."""
     found = [x for x in folds.outside_bodies(claim) if x.op == "mod" and isinstance(x.args[1], Term)]
-    for x, y in permutations(found, 2):
+    guarded = [x for x in subterms(*scope().premises.touching(*found)) if x.op == "mod"] if found else []
+    for x, y in product(found, dict.fromkeys([*found, *guarded])):
         (total, divisor), part = x.args, y.args[0]
-        for sign in (1, -1) if divisor is y.args[1] and isinstance(total, Term) and total.op == "add" else ():
-            if sign * part in total.args:
+        addends = total.args if divisor is y.args[1] and isinstance(total, Term) and total.op == "add" else ()
+        for sign in (1, -1):
+            if sign * part in addends:
                 near = total + sign * (y - part)
                 is_near = and_(divisor > 0, near >= -divisor, near < 2 * divisor)
                 yield implies(is_near, eq(x, ite(near < 0, near + divisor, ite(near < divisor, near, near - divisor))))
@@ -172,7 +174,7 @@ def _description(x: Term, fold: Fold, universals: list[Everywhere], points: list
         everywhere(lambda k: _unbeaten(extreme, x, fold.at(k)))
         return [or_(not_(x) if x.sort == BOOL else empty, somewhere(lambda k: _alike(x, fold.at(k))))]
     found = somewhere(lambda k: eq(x, flatten(k, fold.extents)))
-    best = fold.at(points[-1].index)
+    best = fold.at(points[-1].place)
     everywhere(lambda k: _unbeaten(extreme, best, fold.at(k)))
     everywhere(lambda k: implies(flatten(k, fold.extents) < x, not_(_unbeaten(extreme, fold.at(k), best))))
     return [or_(empty, found)]

@@ -68,7 +68,7 @@ class Bits:
         if x.op in ("add", "mul"):
             return reduce(lambda a, b: builtin(f"bv{x.op}", sort, a, b), [self.low(y, width) for y in x.args])
         if x.op == "ite":
-            return ite(self.encode(x.args[0]), *(self.low(y, width) for y in x.args[1:]))  # type: ignore[no-any-return]
+            return ite(self.encode(x.args[0]), *(self.low(y, width) for y in x.args[1:]))
         if (own := self.width(x)) > _WIDEST:
             return self.encode.uninterpreted("low bits", sort, self.encode(x))
         return _resized(self._whole_operation(x.op, *(self.low(y, own) for y in x.args)), own, width)

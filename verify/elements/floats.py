@@ -82,7 +82,7 @@ def through_choices(build: F) -> F:
     @functools.wraps(build)
     def built(*args: Any) -> Any:
         for k, x in enumerate(args):
-            if isinstance(x, Term) and _hides_minus(x) and x.size < _LARGEST_CHOICE:
+            if not isinstance(x, str) and _hides_minus(x) and x.size < _LARGEST_CHOICE:
                 return ite(x.args[0], *(built(*args[:k], y, *args[k + 1 :]) for y in x.args[1:]))
         return build(*args)
 
@@ -179,7 +179,7 @@ def convert(x: Term, sort: str) -> Term:
     if (value := value_of(x)) is not None and not math.isnan(value):
         return constant(value, sort)
     if x.op == "ite" and all(isinstance(y, Term) and value_of(y) is not None for y in x.args[1:]):
-        return ite(x.args[0], *(convert(y, sort) for y in x.args[1:]))  # type: ignore[arg-type,no-any-return]
+        return ite(x.args[0], *(convert(y, sort) for y in x.args[1:]))  # type: ignore[arg-type]
     if not scope().nan_bits:
         if _is(x, "convert") and holds_all(x.sort, _operand(x).sort):
             return convert(_operand(x), sort)
@@ -249,4 +249,4 @@ def extreme(name: str, a: Term, b: Term, *, greatest: bool) -> Term:
         return apply(f"{name} of floats", a.sort, a, b)
     a_wins, b_wins = (less(b, a), less(a, b)) if greatest else (less(a, b), less(b, a))
     tie = and_(not_(b_wins), not_(is_nan(b)), apply(f"{name} picks the first", BOOL, a, b))
-    return ite(or_(is_nan(a), a_wins, tie), a, b)  # type: ignore[no-any-return]
+    return ite(or_(is_nan(a), a_wins, tie), a, b)

@@ -17,7 +17,7 @@ _FEW = 8  # so many elements are all stated
 
 
 class Point(NamedTuple):
-    index: Index
+    place: Index
     sizes: Index
 
 
@@ -45,9 +45,9 @@ def guessed_indices(universal: Everywhere, reads: Sequence[Term], points: Sequen
                     yield _solved(variables, [a], [b])
     for point in points[:1] if patterns else points:
         if mul(*point.sizes) == mul(*universal.sizes):
-            yield reshape_index(point.index, point.sizes, universal.sizes)
+            yield reshape_index(point.place, point.sizes, universal.sizes)
         elif len(point.sizes) == len(universal.sizes):
-            yield point.index
+            yield point.place
     if not uses(universal.body, variables):
         yield (0,) * len(variables)
 

@@ -82,4 +82,4 @@ def bitwise(name: str, a: Int, b: Int, dtype: str) -> Int:
 
 
 def truncated_quotient(a: Int, b: Int) -> Int:
-    return ite(terms.eq(a < 0, b < 0), a // b, -(-a // b))  # type: ignore[no-any-return]
+    return ite(terms.eq(a < 0, b < 0), a // b, -(-a // b))

@@ -140,7 +140,7 @@ def neg(x: Element, dtype: torch.dtype) -> Element:
 def less(a: Element, b: Element, dtype: torch.dtype) -> Bool:
     if dtype.is_floating_point:
         return floats.less(a, b)
-    return and_(not_(a), b) if dtype is torch.bool else a < b  # type: ignore[no-any-return]
+    return and_(not_(a), b) if dtype is torch.bool else a < b
 
 
 def equal(a: Element, b: Element, dtype: torch.dtype) -> Bool:

@@ -31,7 +31,7 @@ PURE_KERNELS = _ops("""
     _native_batch_norm_legit_functional median nonzero masked_select _unique2 _local_scalar_dense _embedding_bag
     _embedding_bag_forward_only _unsafe_index _unsafe_index_put scatter masked_scatter searchsorted bucketize
     repeat_interleave max_pool2d_with_indices max_pool2d_with_indices_backward avg_pool2d avg_pool2d_backward
-    _adaptive_avg_pool2d upsample_nearest2d upsample_bilinear2d nll_loss_forward nll_loss_backward mse_loss glu linspace
+    _adaptive_avg_pool2d upsample_bilinear2d nll_loss_forward nll_loss_backward mse_loss glu linspace
     im2col col2im
 """)
 _ATTENTION = _ops("""

@@ -14,7 +14,9 @@ from fxproof.verify.scope import Index, covers, decide, known, require, rounds_b
 from fxproof.verify.tensors.layout import Layout, contiguous_strides, strides_like
 from fxproof.verify.tensors.tensor import Tensor
 
-Dtype, Device, Format = torch.dtype | None, torch.device | None, torch.memory_format | None
+Dtype = torch.dtype | None
+Device = torch.device | None
+Format = torch.memory_format | None
 
 
 def _made(sizes: Sequence[Int], dtype: torch.dtype, device: Device, element: Callable[[Index], Element]) -> Tensor:

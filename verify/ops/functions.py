@@ -177,7 +177,7 @@ for _name in ("floor", "ceil", "trunc", "round"):
 @means(aten.round.decimals, zero_sign=KEPT)
 def round_to(x: Tensor, *, decimals: int) -> Tensor:
     covers(decimals == 0 and x.dtype.is_floating_point, "these decimals")
-    return MEANINGS[aten.round.default].compute(x)  # type: ignore[no-any-return]
+    return MEANINGS[aten.round.default].compute(x)
 
 
 @means(aten.frac.default, zero_sign=KEPT)

@@ -31,7 +31,7 @@ def total(extents: Index, row: Row, dtype: torch.dtype) -> Element:
     count, result = mul(*extents), from_scalar(0, dtype)
     if count not in (0, 1, 2):
         return fold("rounded sum", sort_of(dtype), extents, row)
-    for k in range(count):  # type: ignore[arg-type]  # so few that the order cannot matter
+    for k in range(count):  # so few that the order cannot matter
         result = values.add(result, row(tuple(k if size == 2 else 0 for size in extents)), dtype)
     return result
 

@@ -114,5 +114,5 @@ def _to_integer(op: Any) -> None:
         return x if _sort(x) == INT else _unknown(op, INT, x)
 
 
-for _op in (math.floor, math.ceil, math.trunc, torch.sym_int):
-    _to_integer(_op)
+for _rounding in (math.floor, math.ceil, math.trunc, torch.sym_int):
+    _to_integer(_rounding)

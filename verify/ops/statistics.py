@@ -132,8 +132,8 @@ def layer_norm(x: Tensor, shape: Sequence[Int], weight: Tensor | None, bias: Ten
         if sort != REAL:
             kind = f"layer norm with [{''.join(given)}]"
             return fold(kind, sort, sizes, row_at(i), small, flatten(i[outer:], sizes), *given.values())
-        scaled = floats.mul(floats.mul(sub(x[i], mean(i)), rstd(i)), given.get("w", _number(1)))
-        return floats.add(scaled, given.get("b", _number(-0.0)))
+        scaled = floats.mul(floats.mul(sub(x[i], mean(i)), rstd(i)), _number(1) if weight is None else given["w"])
+        return floats.add(scaled, given["b"]) if "b" in given else scaled
 
     kept = x.sizes[:outer] + (1,) * len(shape)
     return fresh(x, element), fresh(x, mean, kept), fresh(x, rstd, kept)

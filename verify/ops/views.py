@@ -277,9 +277,10 @@ def strided(owner: Tensor, sizes: Sequence[Int], strides: Sequence[Int], start: 
         return [found[outermost_first.index(d)] if d in outermost_first else 0 for d in range(owner.rank)]
 
     def locate(i: Index) -> tuple[Bool, Index]:
-        rest, place = add(-start, *map(mul, i, owner.strides)), [0] * len(sizes)
+        rest = add(-start, *map(mul, i, owner.strides))
+        place: list[Int] = [0] * len(sizes)
         for d in reversed(nested or ()):
-            place[d], rest = rest // strides[d], rest % strides[d]  # type: ignore[call-overload]
+            place[d], rest = rest // strides[d], rest % strides[d]
         return and_(eq(rest, 0), within(place, sizes)), tuple(place)
 
     nested = nesting(sizes, strides)

@@ -27,7 +27,7 @@ class _Window(NamedTuple):
     padding: Int
     dilation: Int
 
-    def count(self) -> Int:
+    def steps(self) -> Int:
         room = self.size + 2 * self.padding - self.dilation * (self.kernel - 1) - 1
         require(room >= 0)
         return room // self.stride + 1
@@ -85,7 +85,7 @@ def convolution(
         summed = total(weight.sizes[1:], lambda k: values.mul(*tap(k)[1:], dtype), dtype)
         return values.add(summed, added[0], dtype) if added else summed
 
-    return fresh(x, element, (x.sizes[0], outputs, *(w.count() for w in windows)))
+    return fresh(x, element, (x.sizes[0], outputs, *(w.steps() for w in windows)))
 
 
 @means(aten.max_pool2d_with_indices.default, zero_sign=ZeroSign.KEPT)
@@ -107,5 +107,5 @@ def max_pool(
         found = fold(folds.POSITION + "pool", "Int", kernel, lambda k: x[i[:-2] + place(i, k)])
         return flatten(place(i, unflatten(found, kernel)), x.sizes[-2:])
 
-    sizes = (*x.sizes[:-2], *(w.count() for w in windows))
+    sizes = (*x.sizes[:-2], *(w.steps() for w in windows))
     return fresh(x, greatest, sizes), fresh(x, position, sizes, dtype=torch.int64)

@@ -7,6 +7,7 @@ open, the strides are an unknown function of what the rule looked at, so equal o
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import torch
@@ -205,7 +206,8 @@ def view_strides(x: Layout, sizes: Index) -> Index | None:
         return strides
     except Undecided:
         if known(is_contiguous(x)):
-            return contiguous_strides(sizes)
+            ones = len(list(takewhile(lambda size: size == 1, reversed(sizes)))) * (x.sizes[-1] == 1)
+            return contiguous_strides(sizes)[: len(sizes) - ones] + x.strides[-1:] * ones
         kept = [(size, stride) for size, stride in zip(x.sizes, x.strides, strict=True) if size != 1]
         if [size for size, _ in kept] != [size for size in sizes if size != 1]:
             raise

@@ -1,38 +1,25 @@
 """The lists in `effects`, and the meanings too, on torch's own samples."""
 
 import itertools
-import warnings
-from collections import defaultdict
+import subprocess
+import sys
+from operator import attrgetter
+from pathlib import Path
 
 import pytest
 import torch
 from op_checks import Check, copied, run, same_bits, shares, tensors_in
 from op_draws import Draw
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from fxproof.verify.graphs.forms import mapped
 from fxproof.verify.ops import effects
 from fxproof.verify.ops.effects import Effect, effect_of
 from fxproof.verify.ops.table import MEANINGS, aten, bind
 
-_SAMPLES, _CALLS = 4, 6  # for each OpInfo and dtype, and for each op and dtype
 _OTHER_NAMES = """
     conv2d layer_norm group_norm embedding embedding_bag max_pool2d avg_pool2d adaptive_avg_pool2d interpolate nll_loss
     scaled_dot_product_attention softmax log_softmax __getitem__ pad unique vector_norm
 """
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = defaultdict(list)
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        tensors = tensors_in((args, kwargs or {}))
-        plain = all(x.layout is torch.strided and x.numel() < 2000 and not x.is_complex() for x in tensors)
-        if plain and len(calls := self.calls[op, tensors[0].dtype if tensors else None]) < _CALLS:
-            calls.append(mapped(bind(op, args, kwargs or {}), lambda x: x.clone() if torch.is_tensor(x) else x))
-        return op(*args, **(kwargs or {}))
 
 
 def _names(listed):
@@ -40,27 +27,13 @@ def _names(listed):
 
 
 @pytest.fixture(scope="module")
-def calls():
-    """The ATen calls that OpInfo's samples make, forward and backward."""
+def calls(tmp_path_factory):
     pytest.importorskip("expecttest")
-    from torch.testing._internal.common_methods_invocations import op_db
-
-    wanted = {getattr(op, "_opname", "") for op in MEANINGS} | _names(effects.PURE_KERNELS) | set(_OTHER_NAMES.split())
-    recorder = Recorder()
-    for info in (info for info in op_db if info.name.rpartition(".")[2] in wanted):
-        for dtype in {torch.float32, torch.int32} & set(info.supported_dtypes("cpu")):
-            needs_gradient = dtype.is_floating_point and info.supports_autograd
-            for sample in itertools.islice(info.sample_inputs("cpu", dtype, requires_grad=needs_gradient), _SAMPLES):
-                with recorder, warnings.catch_warnings(action="ignore"):
-                    results = tensors_in(info.op(sample.input, *sample.args, **sample.kwargs))
-                    if results and results[0].requires_grad and results[0].is_floating_point():
-                        results[0].backward(torch.ones_like(results[0]))
-    more = _more_calls()
-    return [(op, mapped(args, _detached)) for (op, _), found in recorder.calls.items() for args in found] + more
-
-
-def _detached(x):
-    return x.detach() if torch.is_tensor(x) else x
+    names = {getattr(op, "_opname", "") for op in MEANINGS} | _names(effects.PURE_KERNELS) | set(_OTHER_NAMES.split())
+    script, saved = Path(__file__).parents[2] / "cases" / "opinfo_calls.py", tmp_path_factory.mktemp("opinfo") / "calls"
+    subprocess.run([sys.executable, "-W", "ignore", script, saved, *names], check=True)
+    found = [(attrgetter(name)(torch.ops), *rest) for name, *rest in torch.load(saved, weights_only=False)]
+    return [(op, bind(op, args, kwargs)) for op, args, kwargs in found] + _more_calls()
 
 
 def _more_calls():
@@ -70,9 +43,9 @@ def _more_calls():
         aten._native_batch_norm_legit_no_training.default: (x, row, row, row, row, 0.1, 1e-5),
         aten._native_batch_norm_legit_functional.default: (x, row, row, row, row, True, 0.1, 1e-5),
         aten._embedding_bag_forward_only.default: (x[0], k, k[1:]),
+        aten._unsafe_index.Tensor: (x, [k]),
         aten._unsafe_index_put.default: (x, [k], x),
         aten._adaptive_avg_pool2d.default: (x, [3, 4]),
-        aten.upsample_nearest2d.default: (x[None], [3, 4]),
         aten.upsample_bilinear2d.default: (x[None], [3, 4], False),
         aten.im2col.default: (x, [1, 1], [1, 1], [0, 0], [1, 1]),
         aten.col2im.default: (x, [2, 2], [1, 1], [1, 1], [0, 0], [1, 1]),
@@ -82,12 +55,8 @@ def _more_calls():
 
 
 def test_meanings_agree_with_torch_on_its_own_samples(calls):
-    compared = {op for op, args in calls if op in MEANINGS and _modest(args) and Check(op, args, {}, Draw(0)).compared}
+    compared = {op for op, args in calls if op in MEANINGS and Check(op, args, {}, Draw(0)).compared}
     assert len(compared) > 150
-
-
-def _modest(args):
-    return all(type(x) is torch.Tensor for x in tensors_in(args))
 
 
 def test_pure_ops_repeat_draw_nothing_write_nothing_and_return_new_storage(calls):
