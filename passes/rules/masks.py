@@ -20,6 +20,7 @@ from fxproof.passes.matching import (
     is_tensor,
     like,
     operand,
+    rebuilt,
     sizes,
     uncast,
 )
@@ -103,7 +104,9 @@ def nested_where(m: Node, a: Node, b: Node, *, node: Node) -> Proposals:
     for branch, holds in ((a, True), (b, False)):
         if (inner := arguments(branch, _WHERE)) and (same := _relation(m, inner[0])) is not None:
             taken = inner[1 if same == holds else 2]
-            yield _where(m, taken, b) if holds else _where(m, a, taken)
+            # With a comparison of its own, the two sides meet at what is compared, and the proof stops there.
+            mask = rebuilt(m, lambda x: x) if m.target in COMPARISONS and m is not inner[0] else m
+            yield _where(mask, taken, b) if holds else _where(mask, a, taken)
 
 
 @rule(*_WHERE)

@@ -65,7 +65,10 @@ def _narrowed(first: Node) -> Proposal:
         return None
     for x in sorted(ends):
         narrow[x] = rebuilt(x, lambda y: narrow.get(y, y))
-    return {x: narrow[x] for x in ends} if ends and all(dtype(narrow[x]) is dtype(x) for x in ends) else None
+    if not ends or any(dtype(narrow[x]) is not dtype(x) for x in ends):
+        return None
+    # Integers first: when a size is unbounded, that is found out sooner on them than on floats.
+    return {x: narrow[x] for x in sorted(ends, key=lambda x: dtype(x).is_floating_point)}
 
 
 @rule(prims.iota.default, name="fold_iota_arithmetic_pass", also=["dtype_optimal_pass"], last=True)
