@@ -10,6 +10,7 @@ from typing import Any
 import sympy
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.printing import show
@@ -17,6 +18,7 @@ from fxproof.verify.arith.sampling import conjuncts
 from fxproof.verify.arith.terms import BOOL, INT, Bool, Term, and_, apply, or_
 from fxproof.verify.equivalence import conditions_to_run
 from fxproof.verify.held import align, spell_out_literals
+from fxproof.verify.ops.effects import written_arguments
 from fxproof.verify.replay.form import Form, value_of
 from fxproof.verify.shape_env import MAX_SIZE, Untranslatable, term_of
 from fxproof.verify.snapshots import snapshot
@@ -137,6 +139,11 @@ class Branches:
         for gm in (old, new):
             spell_out_literals(gm)
         align(old, new)
+        if any(map(_hides_a_choice_to_copy, (old, new))):
+            reason = (
+                "whether `contiguous` or `reshape` copies depends on a size that depends on data, and that could show"
+            )
+            return _unknown(reason, Part.ALIAS, Cause.NO_MEANING)
         premises = premises.extended(_term(condition) for condition in before.conditions if self._on_data(condition))
         assertions = [condition for condition in after.conditions if self._on_data(condition)]
         for assertion in assertions:
@@ -150,6 +157,15 @@ class Branches:
         if verdict.proved and before.gradient_flow != after.gradient_flow:
             return _unknown("the values are equal, but the two sides stop gradients in different places", Part.VALUE)
         return verdict
+
+
+def _hides_a_choice_to_copy(gm: fx.GraphModule) -> bool:
+    """Where a size is unknown, tracing takes the copy and adds no guard."""
+    clones = gm.graph.find_nodes(op="call_function", target=torch.ops.aten.clone.default)
+    if not any(x.kwargs.get("memory_format") and free_unbacked_symbols(value_of(x)) for x in clones):
+        return False
+    writes = any(written_arguments(node.target) for node in gm.graph.nodes if node.op == "call_function")
+    return writes or len(gm.graph.output_node().all_input_nodes) > 1
 
 
 def _bindings(gm: fx.GraphModule) -> Iterator[tuple[str, fx.Node, int | None]]:

@@ -13,12 +13,13 @@ from fxproof.verify.arith.terms import BOOL, Bool, apply, or_, sort_of
 from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import Form, Forms, leaves, mapped
 from fxproof.verify.graphs.heap import NOTHING, Heap, Ref
-from fxproof.verify.graphs.tracing_gaps import TRACKED_DETACH, hidden_mode
+from fxproof.verify.graphs.tracing_gaps import TRACKED_DETACH, changes_only_itself, hidden_mode
 from fxproof.verify.ops.effects import Effect, changes_metadata, out_of_place
 from fxproof.verify.ops.table import MEANINGS, aten, bind
 from fxproof.verify.ops.views import strided
-from fxproof.verify.scope import NoMeaning, covers, surely
+from fxproof.verify.scope import NoMeaning, covers, scope, surely
 from fxproof.verify.tensors.layout import Layout, dense_order, reach
+from fxproof.verify.verdict import Contract
 
 
 class Calls(Protocol):
@@ -125,6 +126,8 @@ class Execution:
         self.forms[form] = None
         if self.calls.is_old and op is self.node.target and (mode := hidden_mode(self.node, form)):
             raise NoMeaning(mode)
+        if not form.transparent and scope().contract is Contract.EXACT:  # an input's alignment is unknown
+            operands += [self.calls.place(ref.storage.label) for ref in refs if not ref.storage.starts_at_zero]
         if not form.meaning:
             return self._opaque(form, refs, operands, form.effect)
         if form.in_place:
@@ -158,13 +161,11 @@ class Execution:
 
     def _as_view(self, op: Any) -> Any:
         """`unsqueeze_` and its like change a tensor object, which is safe only when nothing else holds that object."""
-        (source, *_), view = self.node.all_input_nodes, out_of_place(op)
-        own = (
-            source.op == "call_function"
-            and len(source.users) == 1
-            and not str(source.target).split(".")[-2:][0].endswith("_")
+        view = out_of_place(op)
+        covers(
+            view is not None and view.is_view and changes_only_itself(self.node),
+            f"{op} on a tensor that is used elsewhere",
         )
-        covers(own and view is not None and view.is_view, f"{op} on a tensor that is used elsewhere")
         return view
 
     def _strided(self, x: Any, sizes: Any, strides: Any, offset: Any) -> tuple[Form | None, list[Ref]]:

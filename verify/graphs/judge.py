@@ -97,7 +97,7 @@ class GraphObligation:
         if outcome[1].proved or not precise or fails_somewhere(goal.formula, goal.given, self.premises.hints):
             return outcome
         for encode in [*precise, *[Encoding()] * (is_long and outcome[1].exhausted)]:
-            if (outcome := asked(encode))[1].proved:
+            if (outcome := asked(encode, 0.1 if is_long and isinstance(encode, BitPrecise) else 1))[1].proved:
                 break
         return outcome
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from fxproof.verify.arith.terms import BOOL, INT, Expr, Int, Term, and_, maximum
 from fxproof.verify.elements.values import sort_of
 from fxproof.verify.fork import Fork
 from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped, tidy
-from fxproof.verify.graphs.tracing_gaps import Doubtful, holds_for_small_sizes, symbols_in
+from fxproof.verify.graphs.tracing_gaps import Doubtful, has_doubtful_strides, holds_for_small_sizes, symbols_in
 from fxproof.verify.ops.effects import Effect, written_arguments
 from fxproof.verify.scope import Undecided, surely
 from fxproof.verify.shape_env import Untranslatable, shape_env_of, sympy_of, term_of
@@ -26,10 +26,18 @@ from fxproof.verify.tensors.layout import Layout, dense_order, reach, unknown_st
 _MISSING = Foreign()
 
 
+def _terms_in(x: Any) -> Iterator[Term]:
+    return subterms(*((*x.sizes, *x.strides, x.offset) if type(x) is Layout else (x,)))
+
+
 def is_expressible(x: Any) -> bool:
-    """Whether a layout or scalar is made of sizes alone, so that torch can hold it."""
-    parts = (*x.sizes, *x.strides, x.offset) if type(x) is Layout else (x,)
-    return all(y.op != "apply" and y.sort in (INT, BOOL) for y in subterms(*parts))
+    """Whether a layout, a scalar or a condition is made of sizes alone."""
+    return all(y.op != "apply" and y.sort in (INT, BOOL) for y in _terms_in(x))
+
+
+def torch_can_hold(x: Any) -> bool:
+    """Sympy recurses without end on some conditional sizes."""
+    return is_expressible(x) and all(y.op != "ite" for y in _terms_in(x))
 
 
 def _length(x: Layout) -> Int:
@@ -91,7 +99,7 @@ class Metadata:
         if "val" not in node.meta:
             return None if form.effect is Effect.ASSERTION else Foreign()
         results = mapped(node.meta["val"], lambda x: self._described(x, self._as_traced))
-        if certain_strides:
+        if certain_strides and not has_doubtful_strides(form):
             return results
         seen = [x.sizes + x.strides for x in form.layouts]
         rule = f"{form.name} {next(self._unnamed)}"
@@ -102,7 +110,7 @@ class Metadata:
 
     def inferred(self, form: Form) -> Any:
         """By torch's fake kernel, in a fork. `Foreign` unless that holds at every size."""
-        if any(isinstance(x, Term) and not is_expressible(x) for x in leaves(form.args)):
+        if not all(map(torch_can_hold, leaves(form.args))):
             return _MISSING
         try:
             fork = Fork(self.gm)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -10,13 +11,14 @@ from torch import fx
 
 from fxproof.verify._torch import OpOverload, call_bound, outside_modes
 from fxproof.verify.arith.sampling import Evaluator
-from fxproof.verify.arith.terms import Term, symbols
+from fxproof.verify.arith.terms import Term, subterms, symbols
 from fxproof.verify.elements.values import unknown
 from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped
+from fxproof.verify.ops.effects import Effect, changes_metadata, is_composite, written_arguments
 from fxproof.verify.ops.table import ZeroSign, means, signature
 from fxproof.verify.ops.views import alias
 from fxproof.verify.scope import known, scope
-from fxproof.verify.tensors.layout import Layout
+from fxproof.verify.tensors.layout import Layout, is_contiguous
 from fxproof.verify.tensors.tensor import Tensor
 
 # Other higher-order ops run their bodies under autocast, or on slices with other strides than the body records.
@@ -37,7 +39,8 @@ def is_plain_body(attribute: fx.Node) -> bool:
 def tracks_gradients(gm: fx.GraphModule) -> bool:
     """Whether the graph has yet to meet autograd, which sees a `detach`."""
     inputs = gm.graph.find_nodes(op="placeholder")
-    records = [*(node.meta.get(key) for node in inputs for key in ("val", "tensor_meta")), *gm.parameters()]
+    records = [node.meta.get(key) for node in inputs for key in ("val", "tensor_meta")]
+    records += [attrgetter(str(node.target))(gm) for node in gm.graph.find_nodes(op="get_attr")]
     return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) is True for x in records)
 
 
@@ -58,6 +61,28 @@ def hidden_mode(node: fx.Node, form: Form) -> str | None:
     if type(form.results) is Layout and isinstance(recorded, torch.Tensor) and recorded.dtype is not form.results.dtype:
         return f"{node.name}, which was traced as {recorded.dtype} and would now be {form.results.dtype}"
     return None
+
+
+def changes_only_itself(node: fx.Node) -> bool:
+    """Whether the tensor object that `t_` or its like changes is one that no later node reaches by another name."""
+    changed = node.all_input_nodes[0]
+    others = [user for user in changed.users if user is not node]
+    if changed.op != "call_function" or any(user > node for user in others):
+        return False
+    while changes_metadata(changed.target):
+        changed = changed.all_input_nodes[0]
+    return not any(map(_may_return_an_operand, (changed, *others)))
+
+
+def _may_return_an_operand(node: fx.Node) -> bool:
+    op = node.target
+    return not isinstance(op, OpOverload) or is_composite(op) or written_arguments(op) != frozenset()
+
+
+def has_doubtful_strides(form: Form) -> bool:
+    """Torch's fake kernels for rarer ops are reliable only on contiguous operands."""
+    is_rare = getattr(form.op, "namespace", "") == "aten" and form.effect is Effect.UNKNOWN and not form.may_write
+    return is_rare and not all(known(is_contiguous(x)) for x in form.layouts)
 
 
 def symbols_in(values: Any) -> list[Term]:
@@ -89,6 +114,7 @@ def _agrees(form: Form, results: Any, point: Mapping[str, int]) -> bool:
             pairs = zip(signature(form.op), mapped(form.args, concrete), strict=True)
             found = call_bound(form.op, [torch.device("meta") if name == "device" else x for name, x in pairs])
     except Exception:  # it does not run at these sizes, or its sizes depend on data
-        return True
+        operands = [n for x in form.layouts for n in x.sizes if type(n) is Term]
+        return not any(y.op in ("min", "max", "ite") for y in subterms(*operands))
     expected = [[*map(value, x.sizes)] for x in leaves(results) if type(x) is Layout]
     return expected == [list(x.shape) for x in leaves(found) if isinstance(x, torch.Tensor)]

@@ -12,12 +12,12 @@ from torch import fx
 from fxproof.verify.arith.terms import Bool, and_, eq
 from fxproof.verify.graphs.forms import Form, agreement, leaves
 from fxproof.verify.graphs.judge import unknown
-from fxproof.verify.graphs.metadata import is_expressible
+from fxproof.verify.graphs.metadata import torch_can_hold
 from fxproof.verify.rewriting.model import Held, Model
 from fxproof.verify.rewriting.plans import Downstream, Plan
 from fxproof.verify.scope import surely
 from fxproof.verify.tensors.layout import Layout, same_strides
-from fxproof.verify.verdict import Cause, Part
+from fxproof.verify.verdict import Cause, Contract, Part
 
 MOST_AFFECTED = 400
 
@@ -79,7 +79,7 @@ class Consequences:
             if owner is old.owner:
                 return
             layout = old.layout
-        elif not is_expressible(layout):
+        elif not torch_can_hold(layout):
             raise Visible(Part.LAYOUT, f"the strides of {node.name} would depend on which sizes are 0 or 1")
         self.found.moved[old] = layout, owner
         self._queue(node.users)
@@ -107,6 +107,13 @@ class Consequences:
         if form.sees_storage or any(operands[k] in moved for k in form.written):
             action = "writes to" if form.may_write and form.meaning else "can see the strides and storage of"
             raise Visible(Part.LAYOUT if relaid else Part.ALIAS, f"{node.name} ({form.name}) {action} the result")
+        rehomed = [(x.owner, moved[x][1]) for x in operands if x in moved and moved[x][1] is not x.owner]
+        if (
+            model.scope.contract is Contract.EXACT
+            and not form.transparent
+            and any(x.is_external for pair in rehomed for x in pair)
+        ):
+            raise Visible(Part.LAYOUT, f"{node.name} ({form.name}) may round by alignment, and an input's is unknown")
         new = self._relaid(node, form, layouts) if relaid else form
         for old, pick in ((x, x.pick) for x in leaves(model.values[node]) if type(x) is Held and new.meaning):
             viewed = new.viewed[pick]

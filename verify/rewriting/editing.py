@@ -10,7 +10,7 @@ from torch import fx
 
 from fxproof.verify.arith.terms import Term
 from fxproof.verify.graphs.forms import leaves, mapped
-from fxproof.verify.graphs.metadata import is_expressible
+from fxproof.verify.graphs.metadata import torch_can_hold
 from fxproof.verify.rewriting.bindings import Bindings
 from fxproof.verify.rewriting.model import Call, Held, Model
 from fxproof.verify.rewriting.plans import Plan
@@ -152,7 +152,7 @@ class Editor:
         self._remade.add(x)
         if x.base is not None and (base is None or x.form is None):  # an in-place op returns its operand
             return old if base is None else base
-        layout = x.layout if is_expressible(x.layout) else metadata.of_input(old)
+        layout = x.layout if torch_can_hold(x.layout) else metadata.of_input(old)
         return metadata.torch_value(layout, None if x.base is None else self._fakes[x.owner])
 
 

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import fx
 
+from fxproof.verify.ops.effects import Effect
 from fxproof.verify.ops.table import aten
-from fxproof.verify.rewriting.model import Call
+from fxproof.verify.rewriting.model import Call, Model
+from fxproof.verify.rewriting.plans import Plan
 
-_NEED_STRIDES = (aten.view, aten._unsafe_view, aten.view_as, aten.as_strided)
+_NEED_STRIDES = (aten.view, aten._unsafe_view, aten.view_as)
 _CONTIGUOUS = (aten.mm, aten.addmm, aten.bmm, aten.linear, aten.embedding, aten.sum, aten.mean, aten.sym_size)
 _FURTHEST = 200
 
@@ -34,11 +36,16 @@ def _reaches(
     return False
 
 
-def exposes_a_view(root: fx.Node, new: object, added: Iterable[Call], used: Iterable[fx.Node]) -> bool:
-    """Whether strides that come from an input could reach a `view` by way of the replacement."""
-    if not any(_packet(call) in _NEED_STRIDES for call in added):
+def exposes_a_view(root: fx.Node, plan: Plan, model: Model) -> bool:
+    """Whether strides that come from an input could decide, by way of the replacement, what is a view of what."""
+
+    def needs_strides(x: fx.Node | Call) -> bool:
+        return _packet(x) in _NEED_STRIDES or (x in model.calls and model.calls[x][0].effect is Effect.VIEW)
+
+    new = plan.replacements[root]
+    if not model.writers and not any(map(needs_strides, plan.added)):  # a write can tell whether a reshape copied
         if isinstance(new, Call) and not _passes_strides_on(new):
             return False
-        if not _reaches(root.users, lambda x: x.users, lambda x: _packet(x) in _NEED_STRIDES):
+        if not _reaches(root.users, lambda x: x.users, needs_strides):
             return False
-    return _reaches(used, lambda x: x.all_input_nodes, lambda x: x.op == "placeholder")
+    return _reaches(plan.used, lambda x: x.all_input_nodes, lambda x: x.op == "placeholder")

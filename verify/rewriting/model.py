@@ -13,7 +13,7 @@ from fxproof.verify.arith.terms import symbols
 from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import Foreign, Form, Forms, leaves, mapped
 from fxproof.verify.graphs.metadata import Metadata
-from fxproof.verify.graphs.tracing_gaps import TRACKED_DETACH, hidden_mode, tracks_gradients
+from fxproof.verify.graphs.tracing_gaps import TRACKED_DETACH, changes_only_itself, hidden_mode, tracks_gradients
 from fxproof.verify.ops.effects import Effect, changes_metadata, sees_nan_bits
 from fxproof.verify.ops.table import aten
 from fxproof.verify.scope import Scope
@@ -150,9 +150,8 @@ class Model:
 
     def _check_metadata_change(self, node: fx.Node) -> None:
         if changes_metadata(node.target):
-            changed = node.all_input_nodes[0]
-            self.reshaped[changed] = node
-            if changed.op != "call_function" or any(user > node for user in changed.users):
+            self.reshaped[node.all_input_nodes[0]] = node
+            if not changes_only_itself(node):
                 self.refusal = f"{node.name} changes the sizes, strides or storage of a tensor that is used elsewhere"
 
     def is_movable(self, node: fx.Node) -> bool:

@@ -15,7 +15,7 @@ from fxproof.verify.graphs.claims import Claim, cut, opened
 from fxproof.verify.graphs.flow import SeenSigns, feeding_assertions
 from fxproof.verify.graphs.forms import Foreign, agreement, leaves, mapped
 from fxproof.verify.graphs.judge import GraphObligation, Judge, unknown
-from fxproof.verify.graphs.metadata import is_expressible
+from fxproof.verify.graphs.metadata import torch_can_hold
 from fxproof.verify.graphs.tracing_gaps import symbols_in
 from fxproof.verify.rewriting.bindings import Bindings
 from fxproof.verify.rewriting.downstream import Consequences, Visible, check_unwritten
@@ -187,8 +187,8 @@ class Rewriter:
                     Part.DEFINED, f"a runtime assertion or a data-dependent size is computed from {root.name}"
                 )
         for call in plan.added:
-            if not all(is_expressible(x.layout if type(x) is Held else x) for x in leaves(model.values[call])):
-                raise Visible(Part.LAYOUT, f"the strides of {call!r} depend on which sizes are 0 or 1")
+            if not all(torch_can_hold(x.layout if type(x) is Held else x) for x in leaves(model.values[call])):
+                raise Visible(Part.LAYOUT, f"the sizes or strides of {call!r} depend on which sizes are 0 or 1")
 
     def _is_data_dependent(self, plan: Plan) -> bool:
         calls = (self.model.calls.get(x) for x in (*plan.removed, *plan.used, *plan.added))
@@ -203,7 +203,7 @@ class Rewriter:
             ):
                 continue
             shows_the_same = old.owner is held.owner and not plan.added
-            if not shows_the_same and exposes_a_view(root, new, plan.added, plan.used):
+            if not shows_the_same and exposes_a_view(root, plan, self.model):
                 raise Visible(
                     Part.LAYOUT, "a view would rest on input strides, which an exported program does not check"
                 )

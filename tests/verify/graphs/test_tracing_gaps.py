@@ -184,3 +184,73 @@ def test_a_compiled_result_can_still_be_changed_in_place(fn):
     x = R(3, 4, requires_grad=True)
     results = (run(x).relu_().sum() for run in (fn, torch.compile(fn, backend="fxproof_eager")))
     assert torch.equal(*(torch.autograd.grad(result, x)[0] for result in results))
+
+
+def written_through_reshape(x):
+    y = x.clone(memory_format=torch.contiguous_format) * 2
+    y.reshape(-1).add_(1)
+    return y.sum(0)
+
+
+def unsqueezed_under_another_name(x):
+    y = x * 2
+    F.dropout(y, 0.5, False).unsqueeze_(0)
+    return y.reshape(5, 4) + 1
+
+
+@pytest.mark.parametrize(
+    ("fn", "other"),
+    [
+        (written_through_reshape, R(4, 5).t()),
+        (unsqueezed_under_another_name, R(5, 4)),
+        (lambda x: x[:2][:, x[0] > -9].expand(2, -1) * 2, R(1, 4)),
+    ],
+)
+def test_an_exported_program_does_as_before_on_other_inputs(fn, other):
+    assert differ(fn, optimized(exported(fn, R(5, 4), dims=({0: Dim.AUTO},))), (other,)) is None
+
+
+def test_a_conditional_size_leaves_no_node_without_metadata():
+    def fn(x):
+        y = x.repeat(1, 1)
+        z = y[:2][:-1]
+        return torch.cat([z[:1], z[1:]]) * torch.ones_like(y), x + 2
+
+    program = exported(fn, torch.arange(20).view(5, 4), dims=({0: Dim.AUTO},))
+    assert not optimize(program).errors
+    program.validate()
+
+
+def test_a_detach_stays_for_a_closed_over_tensor():
+    w, x = R(3, requires_grad=True), R(3)
+    gm = optimized(make_fx(lambda x: (x * w) * (x * w).detach())(x))
+    torch.testing.assert_close(torch.autograd.grad(gm(x).sum(), w)[0], x * x * w)
+
+
+def test_under_exact_an_input_may_be_unaligned():
+    def copying(x, w):
+        return torch.dot(x.clone(), w)
+
+    assert not optimize(traced(copying, R(67), R(67)), contract="exact").applied
+    assert not validate(copying, torch.dot, (R(67), R(67)), contract="exact").proved
+
+
+def test_a_rare_op_is_not_believed_about_strides():
+    def fn(x):
+        return F.channel_shuffle(x, 2).clone(memory_format=torch.contiguous_format).view(-1) * 2
+
+    x = R(2, 4, 6, 6).contiguous(memory_format=torch.channels_last)
+    assert differ(fn, optimized(traced(fn, x)), (x,)) is None
+
+
+def test_whether_contiguous_copies_can_depend_on_data():
+    def side(copy):
+        def fn(x):
+            rows = x[x[:, 0] * 3 + x[:, 1] == 23335]
+            copy(rows.t()).add_(1)
+            return rows
+
+        return fn
+
+    sides = side(torch.Tensor.contiguous), side(lambda x: x.clone(memory_format=torch.contiguous_format))
+    assert not validate(*sides, (torch.tensor([[7778, 1]] * 3),)).proved
