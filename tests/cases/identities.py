@@ -267,7 +267,6 @@ IDENTITIES = [Identity(*row) for row in _ROWS]
 # Right, and not yet proved.
 OPEN = {
     "circular_pad",
-    "fill_an_empty",
     "masked_select",
     "rand_like_as_rand",
     "select_then_scale",

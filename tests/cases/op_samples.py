@@ -13,7 +13,8 @@ _NUMERIC = (*FLOATS, *INTEGERS)
 samples("""
     rsub floor_divide __lshift__ __rshift__ __and__ __or__ __xor__ masked_fill copysign gelu gelu_backward mish hardswish
     hardsigmoid leaky_relu leaky_relu_backward hardtanh hardtanh_backward
-    elu elu_backward softplus softplus_backward mish_backward threshold threshold_backward fill prims.fma isinf true_divide
+    elu elu_backward softplus softplus_backward mish_backward threshold threshold_backward fill prims.fma isinf heaviside
+    true_divide
     where
 """)(pointwise)
 
@@ -182,7 +183,7 @@ def _(d, op):
     x = d.of_rank(op._opname == "cat")
     dim = d.dim(x.dim() + (op._opname == "stack"))
     shapes = [_with(x.shape, dim, d.size()) if op._opname == "cat" else x.shape for _ in range(d.randint(0, 3))]
-    pieces = [x, *(d.like(x, [0] if d.chance(0.03) else shape) for shape in shapes)]
+    pieces = [x, *(d.like(x, [0] if d.chance(0.1) else shape) for shape in shapes)]
     if x.dim() == 4 and d.flag():
         pieces = [y.clone(memory_format=torch.channels_last) if y.dim() == 4 else y for y in pieces]
     return d.sample(pieces, len(pieces)), dim

@@ -42,7 +42,7 @@ def _scaled(combine: Callable[..., Element], a: Operand, b: Operand, alpha: Scal
     covers(combine is values.add or dtype is not torch.uint8, "a negated unsigned alpha")
     checked_scalar(alpha if combine is values.add or not is_integer(dtype) else -alpha, dtype)
     factor = from_scalar(alpha, dtype)
-    if is_exact(dtype) or alpha in (1, -1):
+    if is_exact(dtype) or alpha in (1, -1) or (alpha == 0 and combine is values.add):
         return pointwise(lambda x, y: combine(x, values.mul(y, factor, dtype), dtype), a, b, dtype=dtype)
     # The vector kernel fuses the two operations, and the scalar one may not.
     signed = alpha if combine is values.add else -alpha

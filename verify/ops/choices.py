@@ -145,6 +145,17 @@ def threshold_backward(gradient: Tensor, x: Tensor, threshold: Scalar) -> Tensor
     return _thresholded(x, threshold, 0, gradient)
 
 
+@means(aten.heaviside.default, zero_sign=KEPT)
+def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
+    require(at_zero.dtype is x.dtype)
+    zero, one = (values.from_scalar(n, x.dtype) for n in (0, 1))
+
+    def element(a: Element, b: Element) -> Element:
+        return ite(values.equal(a, zero, x.dtype), b, ite(values.less(zero, a, x.dtype), one, zero))
+
+    return pointwise(element, x, at_zero, dtype=x.dtype)
+
+
 @means(aten.nan_to_num.default, zero_sign=KEPT)
 def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float | None) -> Tensor:
     covers(x.dtype.is_floating_point, "this dtype")

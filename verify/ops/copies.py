@@ -113,10 +113,13 @@ def as_strided_scatter(x: Tensor, src: Tensor, size: Sequence[Int], stride: Sequ
 @means(aten.cat.default, zero_sign=KEPT)
 def cat(tensors: Sequence[Tensor], dim: Int = 0) -> Tensor:
     require(bool(tensors), all(x.rank for x in tensors))
+    covers(all(x.device == tensors[0].device for x in tensors), "pieces on different devices")
+    layouts, dtype = [x.layout for x in tensors], reduce(torch.promote_types, [x.dtype for x in tensors])
+    tensors = [x for x in tensors if x.sizes != (0,)] or tensors  # an empty vector fits anywhere
     first = tensors[0]
-    covers(all(x.rank == first.rank for x in tensors), "pieces of different ranks")  # an empty vector fits anywhere
-    covers(all(x.device == first.device for x in tensors), "pieces on different devices")
-    d, dtype = axis(dim, first.rank), reduce(torch.promote_types, [x.dtype for x in tensors])
+    covers(all(x.rank == first.rank for x in tensors), "pieces of different ranks")
+    d = axis(dim, first.rank) if first.sizes != (0,) else 0
+    covers(first.sizes != (0,) or dim in (0, -1), "this dim")
     require(*(eq(a, b) for x in tensors for a, b in zip(replaced(x.sizes, d), replaced(first.sizes, d), strict=True)))
     seams = list(accumulate((x.sizes[d] for x in tensors), initial=0))
     sizes = replaced(first.sizes, d, seams[-1])
@@ -128,7 +131,7 @@ def cat(tensors: Sequence[Tensor], dim: Int = 0) -> Tensor:
             chosen = ite(i[d] >= seams[len(pieces)], chosen, pieces.pop())
         return chosen
 
-    return fresh(first, element, sizes, suggested_strides(sizes, *(x.layout for x in tensors)), dtype)
+    return fresh(first, element, sizes, suggested_strides(sizes, *layouts), dtype)
 
 
 @means(aten.stack.default, zero_sign=KEPT)

@@ -33,6 +33,8 @@ def _contraction(a: Tensor, b: Tensor, ranks: tuple[int, int]) -> tuple[Index, F
 def _dot(a: Tensor, factors: Factors, i: Index, *extras: Element) -> Element:
     if is_exact(a.dtype):
         return total(a.sizes[-1:], lambda k: values.mul(*factors(i, k[0]), a.dtype), a.dtype)
+    if a.sizes[-1] == 0 and not extras:
+        return from_scalar(0, a.dtype)
     if a.sizes[-1] == 1 and not extras:  # whether the sum starts from a zero, and so loses a sign, is left open
         x, y = factors(i, 0)
         start = ite(apply("dot picks the first", BOOL, x, y), *(from_scalar(zero, a.dtype) for zero in (0.0, -0.0)))

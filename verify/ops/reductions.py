@@ -117,8 +117,9 @@ def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dty
 def _any_or_all(packet: Any, invert: Callable[[Any], Any]) -> None:
     @means(packet.default, packet.dim, packet.dims, zero_sign=ZeroSign.LOST)
     def meaning(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        covers(dim != (), "no dims")
         to = torch.uint8 if x.dtype is torch.uint8 else torch.bool
+        if dim == ():  # unlike the other reductions, these take that for no dims
+            return fresh(x, lambda i: cast(cast(x[i], x.dtype, torch.bool), torch.bool, to), dtype=to)
 
         def combine(sizes: Index, row: Row) -> Element:
             found = single_or_fold(folds.ANY, torch.bool, sizes, lambda k: invert(cast(row(k), x.dtype, torch.bool)))

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from fxproof.verify.arith.terms import INT, Int, and_, eq, mul
-from fxproof.verify.elements import floats, folds, integers
+from fxproof.verify.elements import floats, folds, integers, values
 from fxproof.verify.elements.folds import fold, together
-from fxproof.verify.elements.values import MODELLED, Element, cast, is_exact, name_of, sort_of
+from fxproof.verify.elements.values import MODELLED, Element, cast, from_scalar, is_exact, name_of, sort_of
 from fxproof.verify.ops.functions import real
 from fxproof.verify.ops.promotion import CPU
 from fxproof.verify.ops.reductions import Row, accumulator, total
@@ -23,8 +23,10 @@ OfRow = Callable[[Index, Row, Int], Element]  # from the size of the dim, the el
 
 
 def along(x: Tensor, dim: Int, element: OfRow, dtype: torch.dtype | None = None) -> Tensor:
-    covers(x.rank > 0 and x.dtype in MODELLED)
+    covers(x.dtype in MODELLED)
     d = axis(dim, x.rank)
+    if not x.rank:
+        return fresh(x, lambda _: element((1,), lambda _: x[()], 0), dtype=dtype)
     return fresh(x, lambda i: element((x.sizes[d],), lambda k: x[replaced(i, d, k[0])], i[d]), dtype=dtype)
 
 
@@ -34,7 +36,9 @@ def cumsum(x: Tensor, dim: Int, *, dtype: torch.dtype | None) -> Tensor:
     covers(to is not torch.bool and to in MODELLED)
 
     def element(sizes: Index, row: Row, at: Int) -> Element:
-        if is_exact(to):
+        if not x.rank:
+            return cast(x[()], x.dtype, to)
+        if is_exact(to) or (sizes == (1,) and x.device == CPU):
             return total((at + 1,), lambda k: cast(row(k), x.dtype, to), to)
         seen = (at + 1,) if x.device == CPU else sizes  # only the CPU is known to scan from left to right
         return fold("running sum", sort_of(to), seen, lambda k: cast(row(k), x.dtype, to), at)
@@ -48,6 +52,8 @@ def cumprod(x: Tensor, dim: Int, *, dtype: torch.dtype | None) -> Tensor:
     covers(to is not torch.bool and to in MODELLED)
 
     def element(sizes: Index, row: Row, at: Int) -> Element:
+        if sizes == (1,):
+            return cast(row((0,)), x.dtype, to)
         product = fold("cumprod", sort_of(to), sizes, lambda k: cast(row(k), x.dtype, to), at)
         return product if to.is_floating_point else integers.wrap(product, name_of(to))
 
@@ -81,7 +87,14 @@ def _row_kernel(op: Any, kind: str, zero_sign: ZeroSign) -> None:
         rounds_by_layout()
         if is_exact(x.dtype) and "softmax" in kind:
             return along(x, dim, lambda *row: _softmax_of_reals(kind, *row))
-        return along(x, dim, lambda sizes, row, at: fold(kind, sort_of(x.dtype), sizes, row, at))
+
+        def element(sizes: Index, row: Row, at: Int) -> Element:
+            if sizes != (1,) or "softmax" not in kind:
+                return fold(kind, sort_of(x.dtype), sizes, row, at)
+            zero = values.sub(row((0,)), row((0,)), x.dtype)  # or NaN
+            return values.add(zero, from_scalar(1, x.dtype), x.dtype) if kind == "softmax" else zero
+
+        return along(x, dim, element)
 
 
 _row_kernel(aten._softmax.default, "softmax", ZeroSign.LOST)
@@ -130,7 +143,9 @@ _softmax_gradient(aten._log_softmax_backward_data.default, "log softmax gradient
 
 def _selected(x: Tensor, dim: Int, kind: str, *settings: Element) -> tuple[Tensor, Tensor]:
     """The elements that a kernel picks from each row, and their positions."""
-    covers(x.dtype is not torch.bool and x.device == CPU, "this dtype or device")  # others break ties as they like
+    covers(
+        x.dtype is not torch.bool and x.device == CPU and x.rank > 0, "this dtype or device"
+    )  # others break ties as they like
     name = folds.POSITION + kind
     positions = along(x, dim, lambda sizes, row, at: fold(name, INT, sizes, row, at, *settings), torch.int64)
     return fresh(x, lambda i: x[replaced(i, axis(dim, x.rank), positions[i])]), positions

@@ -82,7 +82,7 @@ def vector_norm(x: Tensor, ord: Scalar, dim: Dims, keepdim: bool) -> Tensor:
         def magnitude(k: Index) -> Element:
             return floats.absolute(row(k))
 
-        if math.isinf(power):
+        if math.isinf(power) or (power and mul(*sizes) == 1 and x.device == CPU):
             return floats.absolute(single_or_fold(folds.MAX if power > 0 else folds.MIN, x.dtype, sizes, magnitude))
         if is_exact(x.dtype) and power == 1:
             return total(sizes, magnitude, DOUBLE)

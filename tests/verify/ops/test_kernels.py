@@ -37,6 +37,10 @@ def test_symmetries_and_shared_kernels(dtype):
     assert same_bits(torch.floor_divide(x, y), x.div(y, rounding_mode="floor"))
     assert same_bits(x.remainder(0.3), x.remainder(torch.full_like(x, 0.3)))
     assert same_bits(x.fmod(0.3), x.fmod(torch.full_like(x, 0.3)))
+    assert same_bits(torch.linalg.vector_norm(x[:, None], 3, 1), x.abs())
+    assert same_bits(torch.linalg.vector_norm(x[:, None], 2, 1), x.abs())
+    assert same_bits(x[:, None].softmax(1), (x - x + 1)[:, None])
+    assert same_bits(x[:, None].log_softmax(1), (x - x)[:, None])
     if dtype not in HALVES:
         assert same_bits(x**0.5, x.sqrt())
         assert same_bits(x**-0.5, x.rsqrt())
