@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fxproof.verify._torch import OpOverload
 from fxproof.verify.arith.sampling import conjuncts
 from fxproof.verify.arith.terms import INT, Bool, Term, and_, eq, implies, mul, or_, rebuild, subterms
-from fxproof.verify.elements import floats, sums, values
+from fxproof.verify.elements import floats, folds, sums, values
 from fxproof.verify.elements.axioms import READ, Everywhere, Point, axioms
 from fxproof.verify.elements.encoding import Encoding
 from fxproof.verify.elements.integers import fits
@@ -26,6 +26,7 @@ class Goal(NamedTuple):
     formula: Bool
     given: tuple[Bool, ...]
     shared: frozenset[Term] = frozenset()  # terms that both sides compute
+    shortcut: Goal | None = None  # the same goal with its sums as written, which may be equal term by term
 
 
 def goals(claim: Claim) -> Iterator[Goal]:
@@ -135,8 +136,13 @@ def _unknown(k: int, step: Step) -> Any:
 def _at(part: Part, formula: Bool, point: Point, given: list[Bool], known: list[Everywhere]) -> Goal:
     if formula is True:
         return Goal(part, True, ())
-    formula = or_(formula, sums.normalised(formula, within(*point)))  # equivalent, and either may be the easier
-    return Goal(part, formula, (*given, within(*point), *axioms(formula, known, [point])))
+
+    def goal(written: Bool) -> Goal:
+        return Goal(part, written, (*given, within(*point), *axioms(written, known, [point])))
+
+    normal = sums.normalised(formula, within(*point))
+    one_sum_each = normal is not formula and sum(bool(folds.parse(x)) for x in folds.outside_bodies(formula)) == 2
+    return goal(or_(formula, normal))._replace(shortcut=goal(formula) if one_sum_each else None)
 
 
 def _unsigned(x: Any, done: dict[Term, Any]) -> Any:

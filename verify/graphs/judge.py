@@ -82,9 +82,12 @@ class GraphObligation:
         return self.judge.asserted if self.claim.uses_assertions else self.judge.scope.premises
 
     def ask(self, goal: Goal) -> Answer:
-        goal = without_idle_bounds(goal)
-        self.asked.append((goal, *self._answer(goal)))
-        return self.asked[-1][2]
+        for written in map(without_idle_bounds, [goal.shortcut, goal] if goal.shortcut else [goal]):
+            encode, answer = self._answer(written)
+            if answer.proved:
+                break
+        self.asked.append((written, encode, answer))
+        return answer
 
     def _answer(self, goal: Goal) -> tuple[Encoding, Answer]:
         def asked(encode: Encoding, effort: float = 1) -> tuple[Encoding, Answer]:
