@@ -6,7 +6,7 @@ import heapq
 import signal
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
@@ -165,18 +165,17 @@ class _Run:
 
     def _sweep(self, rules: Sequence[Rule], rules_after: Sequence[Rule], *, is_shut_down: bool = False) -> None:
         """Tries the rules at every node, earliest first, and again where a rewrite has changed the surroundings."""
-        first = cache(lambda op: [rule for rule in rules if rule.matches(op)])
-        again = cache(lambda op: [rule for rule in rules_after or rules if rule.matches(op)])
-        ahead = [node for node in reversed(self.gm.graph.nodes) if node.op == "call_function" and first(node.target)]
+        first, again = _chooser(rules), _chooser(rules_after or rules)
+        ahead = [node for node in reversed(self.gm.graph.nodes) if node.op == "call_function"] if rules else []
         waiting: list[Node] = []  # a heap
         queued: set[Node] = set() if rules_after else set(ahead)
         while waiting or ahead:
             is_again = bool(waiting) and (not ahead or waiting[0] < ahead[-1])
             node = heapq.heappop(waiting) if is_again else ahead.pop()
             queued.discard(node)
-            if node in self.gone:
+            if node in self.gone or not (chosen := (again if is_again else first)(node)):
                 continue
-            for x in self._visit(node, (again if is_again else first)(node.target), is_shut_down):
+            for x in self._visit(node, chosen, is_shut_down):
                 if x not in queued and x.op == "call_function":
                     queued.add(x)
                     heapq.heappush(waiting, x)
@@ -228,6 +227,17 @@ def _adviser(*setting: Any) -> Any:
     from fxproof.passes.unlock import Adviser  # only when someone asks why
 
     return Adviser(*setting)
+
+
+def _chooser(rules: Sequence[Rule]) -> Callable[[Node], list[Rule]]:
+    """Gives the rules that are worth trying at a node."""
+    matching = cache(lambda op: [rule for rule in rules if rule.matches(op)])
+
+    @cache
+    def chosen(op: Any, *feeding: Any) -> list[Rule]:
+        return [rule for rule in matching(op) if not rule.fed_by or not rule.fed_by.isdisjoint(feeding)]
+
+    return lambda node: chosen(node.target, *[x.target for x in node.all_input_nodes if x.op == "call_function"])
 
 
 def _leaves(output: Node | None) -> list[Node]:

@@ -31,6 +31,7 @@ class Rule:
     also: tuple[str, ...] = ()
     last: bool = False
     tags: tuple[Tag, ...] = ()
+    fed_by: frozenset[Any] = frozenset()
 
     def matches(self, op: Any) -> bool:
         named = op in self.ops or getattr(op, "overloadpacket", None) in self.ops
@@ -46,15 +47,18 @@ class Rule:
 _rules: dict[tuple[str, str, str], Rule] = {}
 
 
-def rule(*ops: Any, name: str | None = None, also: Iterable[str] = (), last: bool = False) -> Callable[[F], F]:
+def rule(
+    *ops: Any, name: str | None = None, also: Iterable[str] = (), fed_by: Iterable[Any] = (), last: bool = False
+) -> Callable[[F], F]:
     """Registers a function that says what a call of one of these ops (overloads, packets or tags) might equal.
 
     It gets the call's arguments in the schema's order, as many as it takes, and the call itself if it has a
     keyword-only parameter `node`. It returns a node, a `Call`, a dict of replacements by node, or None, or it yields
     several of those to be tried in turn. It need not be right: only what Z3 proves is applied.
 
-    `name` is its pass, the function's name by default. `also` names other passes that include it. With `last`, it
-    waits until the other rules have nothing left to do.
+    `name` is its pass, the function's name by default. `also` names other passes that include it. With `fed_by`, it is
+    tried only where an operand is a call of one of those overloads. With `last`, it waits until the other rules have
+    nothing left to do.
     """
     tags, ops = (tuple(op for op in ops if isinstance(op, Tag) is wanted) for wanted in (True, False))
     for op in ops:
@@ -62,7 +66,7 @@ def rule(*ops: Any, name: str | None = None, also: Iterable[str] = (), last: boo
             raise TypeError(f"rule() takes the ops to match, as in @rule(aten.slice.Tensor), and got {op!r}")
 
     def register(propose: F) -> F:
-        made = Rule(name or propose.__name__, ops, propose, tuple(also), last, tags)
+        made = Rule(name or propose.__name__, ops, propose, tuple(also), last, tags, frozenset(fed_by))
         _rules[propose.__module__, propose.__qualname__, made.name] = made
         return propose
 

@@ -27,7 +27,7 @@ from fxproof.passes.matching import (
     uncast,
 )
 from fxproof.passes.registry import rule
-from fxproof.passes.rules.values import ADDS, MOVES, MULS, SUBS, fill, ramp
+from fxproof.passes.rules.values import ADDS, FILLS, MOVES, MULS, SUBS, fill, ramp
 
 _DIVS = (aten.div.Tensor, aten.div.Scalar, aten.true_divide.Tensor)
 _ARITHMETIC: dict[Any, Any] = {**dict.fromkeys(ADDS, operator.add), **dict.fromkeys(SUBS, operator.sub)}
@@ -39,13 +39,13 @@ def _filled(node: Node, value: Any) -> Call:
     return full(sizes(node), kind(value) if math.isfinite(value) else value, node)
 
 
-@rule(*MOVES, *CASTS, name="fold_scalars", also=["fold_masks"])
+@rule(*MOVES, *CASTS, name="fold_scalars", also=["fold_masks"], fed_by=FILLS)
 def moved_constant(*, node: Node) -> Proposal:
     """A view, copy or cast of a constant is a constant."""
     return _filled(node, value) if isinstance(value := fill(node), int | float) else None
 
 
-@rule(*_ARITHMETIC, name="fold_scalars")
+@rule(*_ARITHMETIC, name="fold_scalars", fed_by=FILLS)
 def arithmetic_on_constants(a: Any, b: Any, *, node: Node) -> Proposal:
     """Arithmetic on constants is a constant."""
     a, b = fill(a), fill(b)
@@ -54,7 +54,7 @@ def arithmetic_on_constants(a: Any, b: Any, *, node: Node) -> Proposal:
     return _filled(node, _ARITHMETIC[node.target](a, b))
 
 
-@rule(*_ARITHMETIC, *COMPARISONS, name="fold_scalars")
+@rule(*_ARITHMETIC, *COMPARISONS, name="fold_scalars", fed_by=FILLS)
 def constant_operand(a: Any, b: Any, *, node: Node) -> Proposals:
     """A constant operand is a number."""
     if isinstance(b, Node) and (value := fill(b)) is not None and is_tensor(a):
@@ -67,7 +67,7 @@ def constant_operand(a: Any, b: Any, *, node: Node) -> Proposals:
             yield swapped(node, a, value)
 
 
-@rule(*_ARITHMETIC, *COMPARISONS, aten.where.self, name="fold_scalars")
+@rule(*_ARITHMETIC, *COMPARISONS, aten.where.self, name="fold_scalars", fed_by=CASTS)
 def cast_scalar(*, node: Node) -> Proposals:
     """An op casts a 0-dim operand by itself."""
     for x in node.all_input_nodes:
@@ -75,7 +75,7 @@ def cast_scalar(*, node: Node) -> Proposals:
             yield swapped(node, x, source)
 
 
-@rule(*_ARITHMETIC, *COMPARISONS, name="fold_cast_chains")
+@rule(*_ARITHMETIC, *COMPARISONS, name="fold_cast_chains", fed_by=(*CASTS, *MOVES))
 def promoted_anyway(a: Any, b: Any, *, node: Node) -> Proposals:
     """An op promotes its operands by itself."""
     for x, other in ((a, b), (b, a)):
@@ -99,7 +99,7 @@ def constant_branch(_: Node, *branches: Node, node: Node) -> Proposals:
             yield swapped(node, x, full([], value, x))
 
 
-@rule(*ADDS, *SUBS, *MULS, name="fold_iota_arithmetic_pass")
+@rule(*ADDS, *SUBS, *MULS, name="fold_iota_arithmetic_pass", fed_by=[prims.iota.default])
 def shifted_iota(x: Any, *, node: Node) -> Proposal:
     """iota + c and iota * c are iotas."""
     if not arguments(x, [prims.iota.default]) or not (counted := ramp(node)) or not counted.step:

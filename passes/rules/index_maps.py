@@ -63,7 +63,7 @@ def _as_window(views: list[Node]) -> Expr | None:
     return (window := window_of(views)) and shown(window)
 
 
-@rule(*ALL_VIEWS, name="fold_index_maps")
+@rule(*ALL_VIEWS, name="fold_index_maps", fed_by=ALL_VIEWS)
 def composed_views(*, node: Node) -> Proposals:
     """A chain of slice, select, permute and expand is at most one of each."""
     return _shorter(node, ALL_VIEWS, _as_window)
@@ -75,7 +75,7 @@ def idle_permute(x: Node, *, node: Node) -> Proposal:
     return x if (order := order_of(node)) == sorted(order) else None
 
 
-@rule(*RESHAPES, name="fold_index_maps")
+@rule(*RESHAPES, name="fold_index_maps", fed_by=_REDUCTIONS)
 def reshaped_reduction(x: Node, *, node: Node) -> Proposal:
     """A reduction drops or keeps its dims by itself."""
     if len(x.users) > 1 or not (reduced := arguments(x, _REDUCTIONS)):
@@ -146,7 +146,7 @@ def _has(digit: Digit, step: int) -> bool:
     return digit[1] <= step < digit[0] * digit[1]
 
 
-@rule(*PERMUTES, *RESHAPES, name="fold_index_maps")
+@rule(*PERMUTES, *RESHAPES, name="fold_index_maps", fed_by=_SHUFFLES)
 def composed_shuffles(*, node: Node) -> Proposals:
     """A chain of reshape, permute and clone may be one reshape and one permute."""
     return _shorter(node, _SHUFFLES, _unshuffled)

@@ -141,7 +141,7 @@ def cat_slice_cat_fold_pass(pieces: list[Node], dim: int, *, node: Node) -> Prop
     return _rejoined(pieces, dim, node) if arguments(_parent(pieces), _CAT) else None
 
 
-@rule(*_CUTS, operator.getitem, name="fold_index_maps", last=True)
+@rule(*_CUTS, operator.getitem, name="fold_index_maps", fed_by=(*_CAT, *_CUTS_AND_SPLITS), last=True)
 def cut_from_cat(*, node: Node) -> Proposal:
     """A slice that stays within one piece of a cat is a slice of that piece."""
     source = chain(node, _CUTS_AND_SPLITS)[-1]
@@ -161,7 +161,7 @@ def picked_from_stack(x: Node, dim: int, index: Any) -> Proposal:
     return stacked[0][traced(index)] if stacked and axis(stacked[1], x) == axis(dim, x) else None
 
 
-@rule(*_CUTS)
+@rule(*_CUTS, fed_by=(*_PAD, *_CUTS))
 def pad_slice_fold(*, node: Node) -> Proposal:
     """A slice that never reads the padding is a slice of what was padded."""
     views = chain(node, _CUTS)

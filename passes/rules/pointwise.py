@@ -57,8 +57,10 @@ def _ahead_of_views(last: Node, views: Any, moved: Any) -> Expr | None:
         return None
     region = _region(last)
     inputs = [x for node in region for x in node.all_input_nodes if x not in region and is_tensor(x) and rank(x)]
+    if not any(operand(x, views) for x in inputs):
+        return None
     done: dict[Node, Any] = {x: moved(x) for x in dict.fromkeys(inputs)}
-    if not any(operand(x, views) for x in inputs) or None in done.values():
+    if None in done.values():
         return None
     for node in region:
         done[node] = rebuilt(node, lambda x: done.get(x, x))
@@ -68,7 +70,7 @@ def _ahead_of_views(last: Node, views: Any, moved: Any) -> Expr | None:
 @rule(*VIEWS, *SQUEEZES, name="fold_sink_view", also=["fold_index_maps"])
 def reshaped_around(x: Node, *, node: Node) -> Proposal:
     """reshape(f(reshape(a))) is reshape(f(a)), or f(a)."""
-    if not _is_elementwise(x):
+    if len(x.users) > 1 or not _is_elementwise(x):
         return None
     old, new = traced_sizes(x), traced_sizes(node)
 
@@ -93,7 +95,7 @@ def permuted_around(x: Node, *, node: Node) -> Proposal:
     return _ahead_of_views(x, PERMUTES, moved)
 
 
-@rule(Tag.pointwise, *CASTS, name="fold_sink_view")
+@rule(Tag.pointwise, *CASTS, name="fold_sink_view", fed_by=[aten.expand.default])
 def expanded_operand(*, node: Node) -> Proposals:
     """f(expand(x)) is expand(f(x)), which computes each element once."""
     for x in node.all_input_nodes:
@@ -107,7 +109,7 @@ def expanded_ids(_: Node, ids: Node, *, node: Node) -> Proposal:
     return (source := operand(ids, [aten.expand.default])) and expand(swapped(node, ids, source), sizes(node))
 
 
-@rule(Tag.pointwise, name="fold_index_maps", last=True)
+@rule(Tag.pointwise, name="fold_index_maps", fed_by=RESHAPES, last=True)
 def broadcast_anyway(*, node: Node) -> Proposals:
     """A pointwise op adds leading dims to its operands by itself."""
     for x in node.all_input_nodes:

@@ -38,6 +38,7 @@ RANGES = (prims.iota.default, *ARANGES)
 FACTORIES = frozenset((*_FILLED, *_FILLED_FROM_ARGUMENT, *RANGES))
 MOVES = ALL_VIEWS | {aten.repeat.default, aten.clone.default, aten.alias.default}
 _KEEP_A_FILL = MOVES.union(CASTS, [aten.detach.default])
+FILLS = _KEEP_A_FILL | FACTORIES  # the ops whose result may be a constant
 ADDS, SUBS = (aten.add.Tensor, aten.add.Scalar), (aten.sub.Tensor, aten.sub.Scalar)
 MULS = (aten.mul.Tensor, aten.mul.Scalar)
 _KEEP_A_RAMP = ALL_VIEWS.union(RANGES, CASTS, ADDS, SUBS, MULS)
