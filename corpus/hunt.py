@@ -20,7 +20,7 @@ from fxproof.corpus.programs.shrinking import shrunk
 from fxproof.corpus.sandbox import Description, Sandbox
 from fxproof.corpus.subjects import Case, SampleModel
 
-_MODELS_SHARE = 0.1  # of the time, after the first minute
+_MODELS_SHARE = 0.1  # of the CPU time, after its first minute
 _SHRINK_SECONDS = 60
 _STAGES = 6 * ["aten"] + 3 * ["inductor"] + ["export", "dynamo"]  # the last two are slow to trace
 
@@ -48,10 +48,10 @@ class Hunt:
             programs = aimed_programs(self.setup, self.description, seed)
             for file_name, case in saved.items():
                 self._examine(case, self.setup, file_name)
-            while (elapsed := time.monotonic() - started) < seconds:
-                if waiting and on_models < _MODELS_SHARE * (elapsed - 60):
+            while time.monotonic() - started < seconds:
+                if waiting and on_models < _MODELS_SHARE * ((spent := self.cpu_seconds) - 60):
                     self._examine(waiting.pop(0), self.setup)
-                    on_models += time.monotonic() - started - elapsed
+                    on_models += self.cpu_seconds - spent
                 else:
                     program = next(programs)
                     self._examine(program, self._passes_for(program))

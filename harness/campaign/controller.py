@@ -29,6 +29,7 @@ class Found(NamedTuple):
     culprits: Sequence[str]
     summary: str
     steps: int  # 0 for a sample model
+    is_saved_case: bool
     worker: str
     seconds: float  # into the campaign, when it was first seen
 
@@ -185,5 +186,6 @@ class _Controller:
             draft = path.with_suffix(".part")
             draft.write_text(source, encoding="utf-8")
             draft.replace(path)  # a kill leaves the old file or the new, never half of one
+        origin: dict[str, Any] = dict(is_saved_case=saved_as is not None, worker=worker)
         seconds = earlier.seconds if earlier else self.campaign.elapsed
-        self.campaign.findings[name] = Found(path, steps=steps, worker=worker, seconds=seconds, **about)
+        self.campaign.findings[name] = Found(path, **about, **origin, steps=steps, seconds=seconds)
