@@ -143,9 +143,8 @@ _softmax_gradient(aten._log_softmax_backward_data.default, "log softmax gradient
 
 def _selected(x: Tensor, dim: Int, kind: str, *settings: Element) -> tuple[Tensor, Tensor]:
     """The elements that a kernel picks from each row, and their positions."""
-    covers(
-        x.dtype is not torch.bool and x.device == CPU and x.rank > 0, "this dtype or device"
-    )  # others break ties as they like
+    covers(x.device == CPU, "this device")  # others break ties as they like
+    covers(x.dtype is not torch.bool and x.rank > 0)
     name = folds.POSITION + kind
     positions = along(x, dim, lambda sizes, row, at: fold(name, INT, sizes, row, at, *settings), torch.int64)
     return fresh(x, lambda i: x[replaced(i, axis(dim, x.rank), positions[i])]), positions
