@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from fxproof.corpus.programs.arguments import filled
+from fxproof.corpus.programs.patterns import PATTERNS
 from fxproof.corpus.programs.strategies import programs
 from fxproof.passes import Outcome, optimize, unlock
 from fxproof.passes.unlock_search import farthest, smallest_failure
+
+ON_POSITIONS = [aim for aim in PATTERNS if {"fold_masks", "dtype_optimal_pass"} & set(aim.passes)]
 
 
 def traced(body, *sizes, first="pass"):
@@ -109,7 +112,7 @@ def unlocks_that_fire(program):
     try:
         gm, audit = optimized(program)
     except RuntimeError:  # make_fx cannot trace every program
-        return 0
+        return []
     offered = [x for x in audit.skipped if x.unlock]
     for remark in offered:
         if remark.unlock.startswith("contract"):
@@ -122,16 +125,16 @@ def unlocks_that_fire(program):
         # With the line, another pass or torch itself may get there first.
         is_gone = any(left[kind(node)] < 0 for node in remark.attempt.plan.removed)
         assert fired[remark.pass_name, remark.op] > 0 or is_gone, (program.source, remark, remark.unlock)
-    return len(offered)
+    return [remark.unlock for remark in offered]
 
 
 def test_every_unlock_of_a_generated_program_makes_its_fold_fire():
     offered = []
 
-    @settings(max_examples=2 * settings().max_examples)
-    @given(programs(stages=["aten"]))
+    @settings(max_examples=3 * settings().max_examples)
+    @given(programs(ON_POSITIONS, ["aten"]) | programs(stages=["aten"]))
     def check(program):
-        offered.append(unlocks_that_fire(program))
+        offered.extend(unlocks_that_fire(program))
 
     check()
-    assert sum(offered)
+    assert any(line.startswith("torch._check") for line in offered)
