@@ -1,9 +1,11 @@
-"""The private names of torch that watching passes needs."""
+"""The private names of torch that watching and auditing passes need."""
 
 from contextlib import AbstractContextManager
 from typing import Any
 
-import torch
+from torch import _TorchCompileAOTInductorWrapper as AheadOfTimeWrapper
+from torch import _TorchCompileWrapper as BackendWrapper
+from torch._guards import CompileContext, TracingContext
 from torch.fx import Graph, GraphModule, Node
 from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -12,12 +14,22 @@ from torch.utils._pytree import tree_leaves
 
 without_modes = _disable_current_modes
 
-__all__ = ["tree_leaves", "without_modes"]
+__all__ = ["AheadOfTimeWrapper", "BackendWrapper", "tree_leaves", "without_modes"]
 
 
 def is_compiling() -> bool:
     """Whether this thread is inside `torch.compile`, which enforces the guards that a pass adds."""
-    return torch._guards.TracingContext.try_get() is not None
+    return TracingContext.try_get() is not None
+
+
+def compile_name() -> str:
+    """Such as `forward [0/1] backward`: the function, the frame and its recompile as torch's logs number them."""
+    context = TracingContext.try_get()
+    if context is None:
+        return "graph"
+    function = context.traced_code[0].co_name if context.traced_code else "graph"
+    compile_id, kind = CompileContext.current_compile_id(), "".join(context.aot_graph_name or ()).partition("_")[2]
+    return " ".join(filter(None, (function, f"[{compile_id}]" if compile_id else "", kind)))
 
 
 def guards_refused(env: ShapeEnv) -> AbstractContextManager[None]:

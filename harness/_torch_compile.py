@@ -1,4 +1,4 @@
-"""The private names of torch that the back ends use."""
+"""The private names of torch that the back ends use. Apart from `_torch`, since watching must not load Inductor."""
 
 import fxproof.verify.torch_support  # noqa: F401
 

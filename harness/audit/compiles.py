@@ -11,7 +11,7 @@ from torch.fx import GraphModule
 
 from fxproof.harness import _torch_compile as private
 from fxproof.harness import backends
-from fxproof.harness.audit._torch import AheadOfTimeWrapper, BackendWrapper
+from fxproof.harness._torch import AheadOfTimeWrapper, BackendWrapper
 from fxproof.harness.hooks.intercept import intercept
 from fxproof.passes.inductor import ProvedPasses
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from torch import fx
 
-from fxproof.harness.audit._torch import compile_name
+from fxproof.harness._torch import compile_name
 from fxproof.harness.audit.describing import Describer
 from fxproof.harness.audit.graph_facts import add_facts
 from fxproof.harness.audit.mathematics import witness, written
