@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import torch
 from torch import fx
 
 from fxproof.verify._torch import OpOverload
@@ -18,7 +19,7 @@ from fxproof.verify.ops.effects import Effect, changes_metadata, out_of_place
 from fxproof.verify.ops.table import MEANINGS, aten, bind
 from fxproof.verify.ops.views import strided
 from fxproof.verify.scope import NoMeaning, covers, scope, surely
-from fxproof.verify.tensors.layout import Layout, dense_order, reach
+from fxproof.verify.tensors.layout import Layout, contiguous_strides, dense_order, reach
 from fxproof.verify.verdict import Contract
 
 
@@ -117,6 +118,14 @@ class Execution:
             return args[0][args[1]]
         if changes_metadata(op):
             op = self._as_view(op)
+        if (
+            op is aten.masked_select.default
+            and _is_mask(args[1], like=args[0])
+            and len(args[1].layout.sizes) == len(args[0].layout.sizes)
+        ):
+            return self._masked(*args)
+        if op is aten.index.Tensor and len(args[1]) == 1 and _is_mask(args[1][0], like=args[0]):
+            return self._masked(args[0], args[1][0])
         if op is aten.nonzero.default and isinstance(args[0], Ref):  # it sees only which elements are zero
             args = (self._call(aten.ne.Scalar, (args[0], 0), {}),)
         form, refs = self._strided(*bind(op, args, kwargs)) if op is aten.as_strided.default else (None, [])
@@ -155,6 +164,21 @@ class Execution:
             return ref
 
         return mapped(form.results, result)
+
+    def _masked(self, x: Ref, mask: Ref) -> Any:
+        """`x[mask]` as torch does it: `x` indexed by the positions of the mask's true elements."""
+        node, rank = self.node, len(mask.layout.sizes)
+        own, _ = self.calls.forms.of(aten.index.Tensor, (x, (mask,)))
+        form, _ = self.calls.forms.of(aten.nonzero.default, (truth := self._call(aten.ne.Scalar, (mask, 0), {}),))
+
+        def positions() -> tuple[Layout, Layout]:
+            selected = self.calls.described(node, own)
+            covers(type(selected) is Layout, "this mask")
+            return NOTHING, Layout((selected.sizes[0], rank), (1, selected.sizes[0]), torch.int64, x.layout.device)
+
+        _, found = self.calls.opaque(node, (form, Effect.PURE), [self.heap.read(truth)], positions)
+        columns = self._call(aten.unbind.int, (Ref(found.layout, found), 1), {})
+        return self._call(aten.index.Tensor, (x, columns), {})
 
     def _require(self, *conditions: Bool) -> None:
         self.conditions.update(dict.fromkeys(conditions))
@@ -232,3 +256,12 @@ class Execution:
         if effect in (Effect.VIEW, Effect.UNKNOWN):
             return mapped(results, lambda x: self._shared(x, ("result", x)) if isinstance(x, Value) else x)
         return mapped(results, lambda x: Ref(x.layout, x) if isinstance(x, Value) else x)
+
+
+def _is_mask(mask: Any, like: Any) -> bool:
+    """Whether it is a boolean tensor with the leading sizes of a contiguous one."""
+    if not (isinstance(mask, Ref) and isinstance(like, Ref) and mask.layout.dtype is torch.bool):
+        return False
+    sizes, x = mask.layout.sizes, like.layout
+    fits = bool(sizes) and sizes == x.sizes[: len(sizes)] and mask.layout.device == x.device
+    return fits and x.strides == contiguous_strides(x.sizes)

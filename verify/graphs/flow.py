@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable
 
+import torch
 from torch import fx
 
 from fxproof.verify.ops.effects import is_assertion, written_arguments
@@ -31,12 +32,18 @@ class SeenSigns:
             return [] if self.final_outputs else user.all_input_nodes
         meaning = MEANINGS.get(user.target)
         sign = ZeroSign.KEPT if user.target is operator.getitem else meaning.zero_sign if meaning else ZeroSign.SEEN
-        if sign is ZeroSign.SEEN or (is_seen and sign is not ZeroSign.LOST):
+        if sign is ZeroSign.SEEN or _is_complex(user) or (is_seen and sign is not ZeroSign.LOST):
             return user.all_input_nodes
         others: list[fx.Node] = []
         if sign is ZeroSign.KEPT_IN_FIRST:
             fx.map_arg((user.args[1:], user.kwargs), others.append)
         return others
+
+
+def _is_complex(node: fx.Node) -> bool:
+    """The sign of a zero chooses the side of a branch cut."""
+    dtypes = (getattr(node.meta.get("val"), "dtype", None), node.kwargs.get("dtype"), *node.args[1:])
+    return any(isinstance(x, torch.dtype) and x.is_complex for x in dtypes)
 
 
 def feeding_assertions(graph: fx.Graph) -> set[fx.Node]:

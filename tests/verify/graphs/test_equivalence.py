@@ -119,6 +119,14 @@ def test_a_deep_graph_is_proved_region_by_region():
     assert not verdict.proved and any(name.endswith(("_20", "_40")) for name in verdict.nodes)
 
 
+def test_a_mask_selects_the_same_positions_before_and_after_a_pointwise_op():
+    assert proof(lambda x: x[x > 3] * 2, lambda x: (x * 2)[x > 3], X).proved
+    assert proof(lambda x: x[x > 3], lambda x: x.masked_select(x > 3), X).proved
+    assert proof(lambda x: x[x[:, 0] > 3].neg(), lambda x: x.neg()[x[:, 0] > 3], X).proved
+    assert not proof(lambda x: x[x > 3] * 2, lambda x: (x * 2)[x * 2 > 3], X).proved
+    assert not proof(lambda x: x[x > 3] * 2, lambda x: (x * 3)[x > 3], X).proved
+
+
 def test_contradictory_premises_prove_nothing():
     gm = make_fx(lambda x: x * 2, tracing_mode="symbolic")(X)
     impossible = premises_of(gm).extended([symbol("n") < 0, symbol("n") > 0])

@@ -106,6 +106,7 @@ def test_under_exact_a_float_sum_sees_strides():
         (lambda x: (x + 0) * 2, {"final_outputs": False}, False),
         (lambda x: (x + 0) * 2, {"contract": "exact"}, False),
         (lambda x: x / ((x + 0) * 2), {}, False),
+        (lambda x: (x + 0).to(torch.complex64).sqrt(), {}, False),
         (lambda x: peek((x + 0) * 2), {}, False),
         (lambda x: x.copy_((x + 0) * 2), {}, False),
     ],
