@@ -48,14 +48,13 @@ def prove_equivalent(
     """
     if premises.satisfiable() is False:
         return unknown(None, "the premises contradict each other", Cause.CONTRADICTION)
-    comparison = _Comparison(before, after, premises, Contract(contract), final_outputs, output_strides, overlap)
-    with comparison.judge.scope.entered():
-        try:
-            return comparison.verdict()
-        except Unmatched as stop:
-            return comparison.explained(stop.verdict)
-        except NoMeaning as gap:
-            return unknown(Part.VALUE, f"no meaning for {gap}", Cause.NO_MEANING)
+    question = before, after, premises, Contract(contract), final_outputs, output_strides, overlap
+    verdict = (whole := _Comparison(*question)).settled()
+    if verdict.part is Part.VALUE and verdict.cause is Cause.NOT_REPLAYED and whole.matching.is_small:
+        stepwise = _Comparison(*question)  # which also knows where the sign of a zero is lost on the way
+        stepwise.matching.call_by_call = True
+        return stepwise.settled() or verdict
+    return verdict
 
 
 def conditions_to_run(gm: fx.GraphModule, premises: Premises) -> tuple[Bool, ...]:
@@ -127,7 +126,16 @@ class _Comparison:
             facts += at_corners(cut([], [], [value], opened([], [], [value], 0, 0))[0])
         return tuple(c for c in dict.fromkeys(facts) if self.judge.scope.premises.plainly(c) is not True)
 
-    def verdict(self) -> Verdict:
+    def settled(self) -> Verdict:
+        with self.judge.scope.entered():
+            try:
+                return self._verdict()
+            except Unmatched as stop:
+                return self.explained(stop.verdict)
+            except NoMeaning as gap:
+                return unknown(Part.VALUE, f"no meaning for {gap}", Cause.NO_MEANING)
+
+    def _verdict(self) -> Verdict:
         matching, scope = self.matching, self.judge.scope
         placeholders = [gm.graph.find_nodes(op="placeholder") for gm in (self.before, self.after)]
         if len(placeholders[0]) != len(placeholders[1]):

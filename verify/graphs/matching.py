@@ -51,6 +51,7 @@ class Matching:
     def __init__(self, judge: Judge, metadata: Metadata) -> None:
         self.judge, self.metadata, self.forms = judge, metadata, Forms()
         self.is_old = True
+        self.call_by_call = False  # also in a small graph
         self.given: tuple[Bool, ...] = ()  # what the old graph requires of sizes
         self.ignores_sign: Callable[[fx.Node], bool] = lambda node: False
         self.feeds_assertion: set[fx.Node] = set()
@@ -96,7 +97,7 @@ class Matching:
         if not any(type(x) is Layout for x in leaves(form.results)):
             return form.results
         read = () if form.meaning.factory else tuple(operands)
-        sweeps = not form.transparent or not self.is_small
+        sweeps = not form.transparent or not self.is_small or self.call_by_call
         if call := self._found(node, form.identity, read, sweeps=sweeps and bool(read)):
             return call.results
         picks = itertools.count()

@@ -127,6 +127,12 @@ def test_a_mask_selects_the_same_positions_before_and_after_a_pointwise_op():
     assert not proof(lambda x: x[x > 3] * 2, lambda x: (x * 3)[x > 3], X).proved
 
 
+def test_the_sign_of_a_zero_may_change_before_a_function_that_does_not_see_it():
+    assert proof(lambda x: (x + 0).cos(), torch.cos, X, final_outputs=False).proved
+    assert proof(lambda x: (x + 0).sin(), torch.sin, X).proved
+    assert not proof(lambda x: (x + 0).sin(), torch.sin, X, final_outputs=False).proved
+
+
 def test_contradictory_premises_prove_nothing():
     gm = make_fx(lambda x: x * 2, tracing_mode="symbolic")(X)
     impossible = premises_of(gm).extended([symbol("n") < 0, symbol("n") > 0])
