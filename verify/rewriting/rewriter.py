@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from torch import fx
@@ -191,7 +192,7 @@ class Rewriter:
                 raise Visible(Part.LAYOUT, f"the sizes or strides of {call!r} depend on which sizes are 0 or 1")
 
     def _is_data_dependent(self, plan: Plan) -> bool:
-        calls = (self.model.calls.get(x) for x in (*plan.removed, *plan.used, *plan.added))
+        calls = map(self.model.calls.get, chain(plan.removed, plan.used, plan.added))
         sizes = symbols_in([(call[0].args, call[0].results) for call in calls if call])
         return not all(map(self.model.metadata.is_backed, sizes))
 
