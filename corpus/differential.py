@@ -14,7 +14,7 @@ from torch.fx.node import map_aggregate
 
 from fxproof.corpus import _torch_fuzz as private
 from fxproof.corpus import devices
-from fxproof.corpus.kernels import CPU, Lockstep, Overflow, under
+from fxproof.corpus.kernels import CPU, Herald, Lockstep, Overflow, under
 from fxproof.corpus.outcomes import Blame, Finding, Outcome, Setup, Unusable
 from fxproof.corpus.programs.program import Program
 from fxproof.corpus.subjects import Case, Run, Subject, moved, shape_env_of, subject_of
@@ -155,7 +155,9 @@ class _Check:
 
     def _observe(self, version: _Version, run: Run) -> Observation:
         def synchronised(*arguments: Any) -> Any:
-            outputs = version.on_backend(*arguments)
+            runs_on_device = self.device != CPU and self.setup.backend == "eager"
+            fn = under(Herald(self._announce_kernel), version.gm) if runs_on_device else version.on_backend
+            outputs = fn(*arguments)
             self.synchronize()
             return outputs
 
@@ -166,6 +168,9 @@ class _Check:
         observation = observe(synchronised, moved(run.arguments, self.device))
         self.outcome.unsettled |= observation.error is not None
         return observation
+
+    def _announce_kernel(self, op: str) -> None:
+        self.announce(Blame.KERNEL, [op])
 
     @property
     def _runner(self) -> str:
@@ -216,7 +221,7 @@ class _Check:
             self._found(Finding(Blame.KERNEL, (self._runner,), kind, summary, _evidence(run, *versions)))
 
     def _faulty_kernel(self, version: _Version, run: Run, *, strict: bool) -> bool:
-        lockstep = Lockstep(self.synchronize, lambda op: self.announce(Blame.KERNEL, [op]), strict=strict)
+        lockstep = Lockstep(self.synchronize, self._announce_kernel, strict=strict)
         observation = observe(under(lockstep, version.gm), moved(run.arguments, self.device))
         self.outcome.unsettled |= observation.error is not None
         if lockstep.fault:

@@ -1,4 +1,4 @@
-"""Runs a graph while watching its kernels: for overflow, or to hold each against the CPU's."""
+"""Runs a graph while watching its kernels: for a crash, for overflow, or to hold each against the CPU's."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,6 +30,18 @@ def under(mode: private.TorchDispatchMode, fn: Callable[..., Any]) -> Callable[.
             return fn(*arguments)
 
     return watched
+
+
+class Herald(private.TorchDispatchMode):
+    """Names each op before it runs, in case it is the last thing that the process does."""
+
+    def __init__(self, announce: Callable[[str], None]) -> None:
+        super().__init__()
+        self._announce = announce
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._announce(str(op))
+        return op(*args, **(kwargs or {}))
 
 
 class Overflow(private.TorchDispatchMode):
