@@ -12,7 +12,7 @@ import torch
 from torch.fx import GraphModule
 from torch.fx.node import map_aggregate
 
-from fxproof.corpus import _torch_fuzz as private
+from fxproof.corpus import _torch as private
 from fxproof.corpus import devices
 from fxproof.corpus.kernels import CPU, Herald, Lockstep, Overflow, under
 from fxproof.corpus.outcomes import Blame, Finding, Outcome, Setup, Unusable

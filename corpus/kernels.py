@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fxproof.corpus import _torch_fuzz as private
+from fxproof.corpus import _torch as private
 from fxproof.corpus.subjects import moved
 from fxproof.verify.replay.observation import compare_values, copy_arguments, describe_error
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from fxproof.corpus import _torch_fuzz as private
+from fxproof.corpus import _torch as private
 from fxproof.verify.equivalence import prove_equivalent
 from fxproof.verify.shape_env import premises_of
 from fxproof.verify.snapshots import snapshot

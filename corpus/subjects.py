@@ -12,7 +12,7 @@ import sympy
 import torch
 from torch.fx import GraphModule
 
-from fxproof.corpus import _torch_fuzz as private
+from fxproof.corpus import _torch as private
 from fxproof.corpus.programs.arguments import Values, blank, filled
 from fxproof.corpus.programs.program import Program, Sizes, Stage
 from fxproof.verify.replay.observation import copy_arguments

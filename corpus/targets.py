@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fxproof.corpus import _torch_fuzz as private
+from fxproof.corpus import _torch as private
 from fxproof.corpus import torch_npu
 from fxproof.corpus.outcomes import Setup, Unusable
 from fxproof.corpus.programs.program import Stage

@@ -154,9 +154,12 @@ class Builder:
         self._sketch.run(step)
         self.steps.append(step)
 
+    def size(self, *options: int | str) -> int | str:
+        return self.pick(*options)
+
     def shape(self, least_rank: int = 0) -> list[int | str]:
         rank = self.pick(*(rank for rank in (2, 2, 2, 1, 1, 3, 3, 2, 1, 3, 4, 0) if rank >= least_rank))
-        return [self.pick(SYMBOLS[dim % 3], SYMBOLS[dim % 3], *SYMBOLS, 1, 4, 2) for dim in range(rank)]
+        return [self.size(SYMBOLS[dim % 3], SYMBOLS[dim % 3], *SYMBOLS, 1, 4, 2) for dim in range(rank)]
 
     def input(self, dtype: torch.dtype, shape: Sequence[Size], below: Size = None) -> Value:
         """A new input. A size that no input can have becomes 1, which broadcasts."""

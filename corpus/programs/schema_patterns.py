@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fxproof.corpus._torch_fuzz import Parameter, parameters
+from fxproof.corpus._torch import Parameter, parameters
 from fxproof.corpus.programs import surroundings as ops
 from fxproof.corpus.programs.builder import Builder, Misfit, Value, listed
 from fxproof.corpus.programs.patterns import Pattern

@@ -48,7 +48,7 @@ def programs(
     hypothesis.assume(result)
     if b.one_in(4):
         _in_surroundings(b, b.pick(*PATTERNS))
-    options = dict(static=b.one_in(5), shared_symbols=not b.one_in(4), final_outputs=not b.one_in(4))
+    options: dict[str, Any] = dict(static=b.one_in(5), shared_symbols=not b.one_in(4), final_outputs=not b.one_in(4))
     program = Program(tuple(b.inputs), tuple(b.steps), _outputs(b), sizes, stage, seed=draw(_below(1000)), **options)
     return replace(program.without_unused_inputs(), aim=aim.passes[program.seed // 4 % len(aim.passes)])
 

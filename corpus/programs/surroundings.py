@@ -118,7 +118,7 @@ def layer(b: Builder, x: Value) -> Value:
     """What a model spends its time in."""
     if x.dtype not in FLOATS or not x.rank or x.shape[-1] is None:
         raise Misfit("a layer takes floats of a known width")
-    weight = b.input(x.dtype, [b.pick("k", 4), x.shape[-1]])
+    weight = b.input(x.dtype, [b.size("k", 4), x.shape[-1]])
     attention = f"F.scaled_dot_product_attention({x}, {x}, {x})"
     return b.emit(f"F.linear({x}, {weight})", f"{x} @ {weight}.t()", f"F.layer_norm({x}, {x}.shape[-1:])", attention)
 
@@ -126,7 +126,7 @@ def layer(b: Builder, x: Value) -> Value:
 def lookup(b: Builder, x: Value) -> Value:
     if not x.rank or not x.shape[0]:
         raise Misfit("an index needs a known size")
-    ids = b.input(torch.int64, [b.pick("k", "m", 1)], below=x.shape[0])
+    ids = b.input(torch.int64, [b.size("k", "m", 1)], below=x.shape[0])
     return b.emit(f"{x}[{ids}]", f"{x}.index_select(0, {ids})", f"F.embedding({ids}, {x})")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
 from torch._ops import OpOverload, OpOverloadPacket
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -64,7 +65,7 @@ def trace_aten(
 
     fakes = [fake(position, arg, dims) for position, (arg, dims) in enumerate(zip(args, symbolic))]
     mode.cache_enabled = False  # filling it is a third of the time of so short a trace
-    with mode, torch._dispatch.python.enable_python_dispatcher():
+    with mode, enable_python_dispatcher():
         gm = make_fx(fn, decomposition_table=_inductor_decompositions() if as_inductor else None)(*fakes)
         if as_inductor and any(writes(node.target) for node in gm.graph.nodes):
             gm = make_fx(_functional(fn), decomposition_table=_inductor_decompositions())(*fakes)
