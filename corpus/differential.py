@@ -15,7 +15,7 @@ from torch.fx.node import map_aggregate
 from fxproof.corpus import _torch as private
 from fxproof.corpus import devices
 from fxproof.corpus.kernels import CPU, Herald, Lockstep, Overflow, under
-from fxproof.corpus.outcomes import Blame, Finding, Outcome, Setup, Unusable
+from fxproof.corpus.outcomes import TRACING, Blame, Finding, Outcome, Setup, Unusable
 from fxproof.corpus.programs.program import Program
 from fxproof.corpus.subjects import Case, Run, Subject, moved, shape_env_of, subject_of
 from fxproof.corpus.targets import Rewriter, target_of
@@ -83,7 +83,7 @@ class _Check:
     def of(self, case: Case) -> Outcome:
         if isinstance(case, Program) and not devices.KINDS[self.setup.device].has_float64 and "float64" in repr(case):
             return Outcome(skipped="the device computes float64 as float32")
-        self.announce(Blame.KERNEL, ["tracing"])
+        self.announce(Blame.KERNEL, [TRACING])
         try:
             subject = subject_of(case, self.device)
         except Exception as error:

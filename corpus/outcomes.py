@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+TRACING = "tracing"  # the culprit while torch is still making the graph
+
 
 class Unusable(Exception):
     """The device, a pass or a module that was asked for is not there."""

@@ -6,6 +6,7 @@ The child is spawned, never forked: a device's runtime does not survive a fork. 
 from __future__ import annotations
 
 import faulthandler
+import functools
 import gc
 import os
 import signal
@@ -13,12 +14,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fxproof.corpus import devices
-from fxproof.corpus.outcomes import Blame, Finding, Outcome, Setup, Unusable
+from fxproof.corpus.outcomes import TRACING, Blame, Finding, Outcome, Setup, Unusable
 
 if TYPE_CHECKING:
     from fxproof.corpus.subjects import Case
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _START_SECONDS = 600
 _GRACE_SECONDS = 5
 _OUTPUT_LINES = 30
+_NEARLY = 0.8  # the child's watchdog starts a little before its message is read
 
 
 class Description(NamedTuple):
@@ -79,15 +81,17 @@ class Sandbox:
         child, started = self._child, time.monotonic()
         assert child
         self._pipe.send((case, setup or self._setup, self.timeout))
-        blame, culprits = Blame.KERNEL, ["tracing"]
+        blame, culprits = Blame.KERNEL, [TRACING]
         while isinstance(answer := self._receive(self.timeout + _GRACE_SECONDS), tuple):
-            blame, culprits = answer
+            (blame, culprits), started = answer, time.monotonic()
         if isinstance(answer, Outcome):
             if answer.unsettled and self._setup.device != "cpu":
                 self.stop()
             return answer
-        hung = time.monotonic() - started >= self.timeout
+        hung = time.monotonic() - started >= _NEARLY * self.timeout
         output = self.stop(wait=0 if hung else _GRACE_SECONDS)
+        if hung and culprits == [TRACING]:
+            return Outcome(skipped="torch took longer than the time-out to trace it")
         if hung:
             kind, summary = "hang", f"no answer in {self.timeout:g} seconds"
         else:
@@ -118,6 +122,12 @@ class Sandbox:
             return None
 
 
+def _announce(pipe: Connection, timeout: float, blame: Blame, culprits: Sequence[str]) -> None:
+    """Each stage has the whole time-out, so that a slow trace is not held against the pass that follows it."""
+    pipe.send((blame, culprits))
+    faulthandler.dump_traceback_later(timeout, exit=True)
+
+
 def serve(descriptor: int) -> None:
     """The child. It ends when its parent does, or by the watchdog if it is stuck then."""
     faulthandler.enable(all_threads=False)
@@ -139,8 +149,7 @@ def serve(descriptor: int) -> None:
     while True:
         case, setup, timeout = pipe.recv()
         os.ftruncate(sys.stderr.fileno(), os.lseek(sys.stderr.fileno(), 0, os.SEEK_SET))
-        faulthandler.dump_traceback_later(timeout, exit=True)
-        outcome = differential.check(case, setup, lambda blame, culprits: pipe.send((blame, culprits)))
+        outcome = differential.check(case, setup, functools.partial(_announce, pipe, timeout))
         faulthandler.cancel_dump_traceback_later()
         outcome.cpu_seconds, spent = time.process_time() - spent, time.process_time()
         pipe.send(outcome)

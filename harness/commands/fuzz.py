@@ -23,7 +23,9 @@ def fuzz(
     backend: Annotated[str, typer.Option(help="eager, or a torch.compile back end for both sides.")] = "eager",
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one a core, or one a device.")] = None,
     tx: Annotated[list[str] | None, typer.Option(help=_TX_HELP)] = None,
-    timeout: Annotated[float, typer.Option(min=1, max=1e6, help="Seconds after which one case is a hang.")] = 120,
+    timeout: Annotated[
+        float, typer.Option(min=1, max=1e6, help="Seconds after which a pass or a run is a hang.")
+    ] = 120,
     exitfirst: Annotated[bool, typer.Option("--exitfirst", "-x", help="Stop at the first finding.")] = False,
 ) -> None:
     """Run random programs with the passes on and off, and save each difference as a test."""

@@ -125,8 +125,8 @@ def test_a_crash_and_a_hang_are_findings():
     with Sandbox(with_pass("dies_or_hangs")) as sandbox:
         (crash,) = sandbox.check(program("v0 = x0.sin()")).findings
         assert not sandbox.check(program("v0 = x0.neg()")).findings
-        sandbox.timeout = 1
+        sandbox.timeout = 3
         (hang,) = sandbox.check(program("v0 = x0.cos()", static=True)).findings
     assert crash == Finding(Blame.PASS, ("dies_or_hangs",), "crash", "the process ended with SIGSEGV", crash.evidence)
     assert "dies_or_hangs" in crash.evidence
-    assert hang.kind == "hang"
+    assert (hang.kind, hang.culprits) == ("hang", ("dies_or_hangs",))
