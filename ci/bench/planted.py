@@ -53,7 +53,7 @@ def rows(names: list[str], workers: int, tally: Counter[str]) -> Iterator[list[o
             is_right = first.blame == Blame.KERNEL and first.culprits[0] in map(str, fault.ops)
         else:
             is_right = first.blame == Blame.MEANING
-        tally.update(right=is_right, in_time=is_right and first.seconds <= SECONDS)
+        tally.update(right=int(is_right), in_time=int(is_right and first.seconds <= SECONDS))
         blame = f"{'' if is_right else 'WRONGLY '}{first.blame} ({', '.join(first.culprits)})"
         yield [fault.place, name, blame, *spent, f"{first.seconds:.0f}"]
 
