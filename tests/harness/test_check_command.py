@@ -35,7 +35,14 @@ def check(tmp_path, monkeypatch):
     return check_script
 
 
-def test_it_names_the_guilty_pass_even_with_a_warm_cache(check, tmp_path, monkeypatch):
+@pytest.fixture
+def caches_on():
+    """A `config.patch` in an earlier, watched test restores the value that it saw, which was off."""
+    with torch._inductor.config.patch(fx_graph_cache=True), torch._functorch.config.patch(enable_autograd_cache=True):
+        yield
+
+
+def test_it_names_the_guilty_pass_even_with_a_warm_cache(check, caches_on, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "warm.py").write_text(ALPHA)
     runpy.run_path("warm.py")
