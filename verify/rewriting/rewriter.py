@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from torch import fx
@@ -192,7 +191,8 @@ class Rewriter:
                 raise Visible(Part.LAYOUT, f"the sizes or strides of {call!r} depend on which sizes are 0 or 1")
 
     def _is_data_dependent(self, plan: Plan) -> bool:
-        calls = map(self.model.calls.get, chain(plan.removed, plan.used, plan.added))
+        involved: list[fx.Node | Call] = [*plan.removed, *plan.used, *plan.added]
+        calls = map(self.model.calls.get, involved)
         sizes = symbols_in([(call[0].args, call[0].results) for call in calls if call])
         return not all(map(self.model.metadata.is_backed, sizes))
 
