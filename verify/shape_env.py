@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -18,6 +19,7 @@ from fxproof.verify.sympy_terms import Reader, Untranslatable, to_sympy
 
 __all__ = [
     "MAX_SIZE",
+    "SIZE_ARITHMETIC",
     "Untranslatable",
     "is_exported",
     "premises_of",
@@ -28,6 +30,15 @@ __all__ = [
 ]
 
 MAX_SIZE = 2**63 - 1
+# How torch computes each integer operator of a term on SymInts.
+SIZE_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+}
 UNBACKED_GUESS = 3
 _SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
 

@@ -21,18 +21,11 @@ from fxproof.verify.arith.terms import Term, le, symbol
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, TensorForm, is_data_dependent
 from fxproof.verify.replay.observation import Path, describe_error, leaves_by_path, output_name, seeded
+from fxproof.verify.shape_env import SIZE_ARITHMETIC
 
 _UNUSUAL_SEED = 0x5EED_F00D
 _TRACED = Tensor | torch.SymInt | torch.SymBool | torch.SymFloat | int | float
 _PLAIN = str | bytes | complex | torch.dtype | torch.device | None
-_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
-    "add": operator.add,
-    "mul": operator.mul,
-    "floordiv": operator.floordiv,
-    "mod": operator.mod,
-    "min": torch.sym_min,
-    "max": torch.sym_max,
-}
 
 
 class Untraceable(Exception):
@@ -115,7 +108,7 @@ def _fakes(form: Form, point: Mapping[str, int], env: ShapeEnv) -> list[Any]:
     def symbolic(x: Any) -> Any:
         if not isinstance(x, Term):
             return x
-        return symints[x.name] if x.op == "symbol" else functools.reduce(_ARITHMETIC[x.op], map(symbolic, x.args))
+        return symints[x.name] if x.op == "symbol" else functools.reduce(SIZE_ARITHMETIC[x.op], map(symbolic, x.args))
 
     def fake(t: TensorForm) -> Tensor:
         sizes, strides, offset = [*map(symbolic, t.sizes)], [*map(symbolic, t.strides)], symbolic(t.offset)

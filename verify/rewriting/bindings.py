@@ -14,14 +14,10 @@ from torch import fx
 from fxproof.verify.arith.terms import Expr, Term, mul
 from fxproof.verify.ops.table import aten
 from fxproof.verify.rewriting.model import Call, Held, Model
+from fxproof.verify.shape_env import SIZE_ARITHMETIC
 
-_OPERATORS = {
-    "add": operator.add,
-    "mul": operator.mul,
-    "floordiv": operator.floordiv,
-    "mod": operator.mod,
-    "min": torch.sym_min,
-    "max": torch.sym_max,
+_OPERATORS: dict[str, Any] = {
+    **SIZE_ARITHMETIC,
     "ite": torch.sym_ite,
     "le": operator.le,
     "eq": operator.eq,
