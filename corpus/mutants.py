@@ -14,7 +14,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from fxproof.corpus import _torch as private
 from fxproof.verify.equivalence import prove_equivalent
-from fxproof.verify.shape_env import premises_of
+from fxproof.verify.shapes.shape_env import premises_of
 from fxproof.verify.snapshots import snapshot
 
 aten = torch.ops.aten

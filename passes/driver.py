@@ -21,7 +21,7 @@ from fxproof.passes.remarks import Audit, Outcome, Remark
 from fxproof.verify import Cause, Contract, Status, Verdict
 from fxproof.verify.graphs.tracing_gaps import is_plain_body
 from fxproof.verify.rewriting import Rewriter
-from fxproof.verify.shape_env import is_exported
+from fxproof.verify.shapes.shape_env import is_exported
 from fxproof.verify.snapshots import attribute, in_order
 
 # One graph's budget. The counts give the same result on any machine; the clock is a backstop.

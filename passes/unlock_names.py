@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from fxproof.verify.shape_env import shape_env_of
+from fxproof.verify.shapes.shape_env import shape_env_of
 
 Function = ast.FunctionDef | ast.Lambda
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from fxproof.verify.arith.terms import INT, Bool, Term, eq, not_, substitute, subterms, symbols
 from fxproof.verify.graphs.judge import GraphObligation
-from fxproof.verify.shape_env import MAX_SIZE
+from fxproof.verify.shapes.shape_env import MAX_SIZE
 
 MOST_SYMBOLS, MOST_DIVISORS, LONGEST = 6, 8, 7
 MODEST = 2**31 - 1

@@ -9,8 +9,9 @@ from fxproof.verify.verdict import Cause, Contract, Counterexample, Part, Status
 _HOMES = {
     "prove": "arith.claims",
     "simplify": "arith.simplifier",
-    "validate": "validation",
-    "validate_pass": "pass_validation",
+    "validate": "validating.validation",
+    "validate_graphs": "validating.graph_validation",
+    "validate_pass": "validating.pass_validation",
     "Facts": "facts",
     "meaning": "ops.custom",
 }

@@ -25,7 +25,7 @@ from fxproof.verify.graphs.metadata import Metadata, is_expressible
 from fxproof.verify.graphs.tracing_gaps import is_plain_body, tracks_gradients
 from fxproof.verify.ops.effects import is_assertion, sees_nan_bits
 from fxproof.verify.scope import NoMeaning, Scope
-from fxproof.verify.shape_env import premises_of
+from fxproof.verify.shapes.shape_env import premises_of
 from fxproof.verify.snapshots import identical
 from fxproof.verify.tensors.layout import Layout, same_strides
 from fxproof.verify.verdict import Candidate, Cause, Contract, Obligation, Part, Status, Verdict

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import Bool, Int, Term, and_, maximum, minimum, not_, symbol
-from fxproof.verify.tidying import tidied
+from fxproof.verify.shapes.tidying import tidied
 from fxproof.verify.verdict import Contract
 
 Index = tuple[Int, ...]

@@ -24,7 +24,7 @@ from torch.utils._sympy.value_ranges import ValueRanges
 from fxproof.verify import prove
 from fxproof.verify.arith.parsing import parse
 from fxproof.verify.arith.terms import Term, subterms
-from fxproof.verify.sympy_terms import to_sympy
+from fxproof.verify.shapes.sympy_terms import to_sympy
 
 CASES = Path(__file__).parents[2] / "tests" / "cases"
 

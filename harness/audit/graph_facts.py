@@ -13,7 +13,7 @@ from fxproof.verify import Status
 from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.terms import Term, symbol
 from fxproof.verify.facts import Facts
-from fxproof.verify.shape_env import MAX_SIZE, premises_of
+from fxproof.verify.shapes.shape_env import MAX_SIZE, premises_of
 
 ALIGNMENT = 32  # bytes
 

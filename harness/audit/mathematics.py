@@ -15,7 +15,7 @@ from fxproof.verify.elements import floats, folds, integers
 from fxproof.verify.elements.axioms import READ
 from fxproof.verify.elements.encoding import BitPrecise, Encoding, encodings
 from fxproof.verify.graphs.judge import GraphObligation
-from fxproof.verify.shape_env import MAX_SIZE
+from fxproof.verify.shapes.shape_env import MAX_SIZE
 
 MOST_PREMISES, LONGEST_LINE = 12, 2000
 _TELLING = (-0.0, math.inf, math.nan)

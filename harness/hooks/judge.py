@@ -18,11 +18,11 @@ from fxproof.harness.hooks.findings import Finding, Ruling
 from fxproof.harness.hooks.recording import modules
 from fxproof.harness.hooks.rewrites import AFTER_AOT, Rewrite
 from fxproof.verify import Cause, Contract, Part, Status
-from fxproof.verify.graph_validation import validate_graphs
 from fxproof.verify.replay._torch import outside_compile
 from fxproof.verify.replay.observation import describe_error
 from fxproof.verify.replay.witness import Witness
-from fxproof.verify.settling import RewriteVerdict, unknown
+from fxproof.verify.validating.graph_validation import validate_graphs
+from fxproof.verify.validating.settling import RewriteVerdict, unknown
 
 Ruled = tuple[Ruling, RewriteVerdict]
 

@@ -9,7 +9,7 @@ from torch.fx import GraphModule, Node
 
 from fxproof.harness.hooks.recording import NodeState, Recording, lowered
 from fxproof.harness.hooks.rewrites import AFTER_AOT, Rewrite, Stage
-from fxproof.verify.settling import RewriteVerdict
+from fxproof.verify.validating.settling import RewriteVerdict
 
 aten = torch.ops.aten
 

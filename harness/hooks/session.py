@@ -36,7 +36,7 @@ def _leave_validation_alone(module: ModuleType) -> None:
 def _install() -> None:
     for pattern, hook in _HOOKS.items():
         when_imported(pattern, functools.partial(_call, hook))
-    when_imported("fxproof.verify.pass_validation", _leave_validation_alone)
+    when_imported("fxproof.verify.validating.pass_validation", _leave_validation_alone)
     if "torch._inductor.pattern_matcher" in sys.modules:  # which torch_npu's passes import
         _call("torch_npu:hook_unlisted_modules")
 

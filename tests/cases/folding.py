@@ -5,7 +5,7 @@ from pair import differ
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from fxproof.passes import optimize
-from fxproof.verify.shape_env import shape_env_of
+from fxproof.verify.shapes.shape_env import shape_env_of
 
 aten, prims = torch.ops.aten, torch.ops.prims
 KINDS = {"f": torch.float32, "d": torch.float64, "i": torch.int64, "c": torch.int8, "u": torch.uint8}

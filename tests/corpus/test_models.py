@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from fxproof.corpus.capture import loss_of, post_grad_graph, training_graphs
 from fxproof.corpus.models import MODELS, builtin
-from fxproof.verify.shape_env import shape_env_of
+from fxproof.verify.shapes.shape_env import shape_env_of
 
 
 @pytest.mark.parametrize("name", MODELS)

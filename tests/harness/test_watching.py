@@ -186,7 +186,8 @@ def test_our_own_result_is_proved_again(tmp_path):
 
 def test_a_wrong_result_of_ours_is_caught_by_running_even_if_the_prover_agrees(tmp_path, monkeypatch):
     from fxproof.passes.observers import observing
-    from fxproof.verify import Status, Verdict, graph_validation
+    from fxproof.verify import Status, Verdict
+    from fxproof.verify.validating import graph_validation
 
     class Saboteur:
         def started(self, gm):

@@ -19,7 +19,7 @@ from fxproof.passes.observers import observing
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.query import Answer
 from fxproof.verify.rewriting import Rewriter
-from fxproof.verify.shape_env import shape_env_of
+from fxproof.verify.shapes.shape_env import shape_env_of
 
 pytestmark = pytest.mark.no_verify_rewrites
 

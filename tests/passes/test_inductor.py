@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from fxproof.passes import ProvedPasses
 from fxproof.passes.inductor import inductor_can_compile
-from fxproof.verify.shape_env import shape_env_of
+from fxproof.verify.shapes.shape_env import shape_env_of
 
 aten = torch.ops.aten
 

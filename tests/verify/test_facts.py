@@ -9,7 +9,7 @@ from fxproof.verify import Cause, Facts, Part, Verdict
 from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import symbol
-from fxproof.verify.shape_env import shape_env_of
+from fxproof.verify.shapes.shape_env import shape_env_of
 
 aten = torch.ops.aten
 

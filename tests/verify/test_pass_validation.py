@@ -11,9 +11,10 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
-from fxproof.verify import Cause, Part, Status, Verdict, graph_validation, validate_pass
-from fxproof.verify.pass_validation import snapshot, validate_graphs
-from fxproof.verify.shape_env import shape_env_of
+from fxproof.verify import Cause, Part, Status, Verdict, validate_pass
+from fxproof.verify.shapes.shape_env import shape_env_of
+from fxproof.verify.validating import graph_validation
+from fxproof.verify.validating.pass_validation import snapshot, validate_graphs
 
 aten = torch.ops.aten
 

@@ -13,8 +13,8 @@ from torch.utils._sympy.printers import PythonPrinter
 from fxproof.verify import Cause, prove, simplify
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import eq, symbol
-from fxproof.verify.fork import Fork
-from fxproof.verify.shape_env import MAX_SIZE, Untranslatable, premises_of, shape_env_of, sympy_of, term_of
+from fxproof.verify.shapes.fork import Fork
+from fxproof.verify.shapes.shape_env import MAX_SIZE, Untranslatable, premises_of, shape_env_of, sympy_of, term_of
 
 a, b = sympy.symbols("a b", integer=True)
 m, n = sympy.symbols("m n", integer=True, positive=True)

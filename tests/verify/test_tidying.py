@@ -1,10 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fxproof.verify import tidying
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import eq, substitute, symbol
-from fxproof.verify.tidying import Tidier, tidied
+from fxproof.verify.shapes import tidying
+from fxproof.verify.shapes.tidying import Tidier, tidied
 
 side, batch = symbol("side"), symbol("batch")
 PREMISES = Premises([side >= 5, batch >= 2], {"side": 8, "batch": 3})

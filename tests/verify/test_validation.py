@@ -8,7 +8,8 @@ from near_misses import R
 from pair import differ
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from fxproof.verify import Cause, Part, validate, validation
+from fxproof.verify import Cause, Part, validate
+from fxproof.verify.validating import validation
 
 PAIRS = near_misses.PAIRS + reported.PAIRS
 

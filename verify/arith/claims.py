@@ -34,7 +34,7 @@ def read_problem(subject: Any, assume: Any) -> tuple[Parsed, Premises, list[str]
     known, foreign = Premises(()), [x for x in inputs if not isinstance(x, str | int | Term)]
     others: list[Parsed] = []
     if foreign:
-        from fxproof.verify.symbolic_claims import read_symbolic  # text needs neither torch nor sympy
+        from fxproof.verify.shapes.symbolic_claims import read_symbolic  # text needs neither torch nor sympy
 
         others, known = read_symbolic(foreign)
     parsed = [

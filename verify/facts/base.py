@@ -17,7 +17,7 @@ from fxproof.verify.graphs.forms import Foreign, agreement, leaves, mapped
 from fxproof.verify.graphs.metadata import is_expressible
 from fxproof.verify.rewriting.model import Held, Model
 from fxproof.verify.scope import Index, NoMeaning
-from fxproof.verify.shape_env import Untranslatable, term_of
+from fxproof.verify.shapes.shape_env import Untranslatable, term_of
 from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.verdict import Cause, Contract, Status, Verdict
 

@@ -15,12 +15,12 @@ from fxproof.verify._torch import FakeTensor, FakeTensorMode, OpOverload, call_b
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import BOOL, INT, Expr, Int, Term, and_, maximum, mul, substitute, subterms, symbol
 from fxproof.verify.elements.values import sort_of
-from fxproof.verify.fork import Fork
 from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped, tidy
 from fxproof.verify.graphs.tracing_gaps import Doubtful, has_doubtful_strides, holds_for_small_sizes, symbols_in
 from fxproof.verify.ops.effects import Effect, written_arguments
 from fxproof.verify.scope import Undecided, surely
-from fxproof.verify.shape_env import Untranslatable, shape_env_of, sympy_of, term_of
+from fxproof.verify.shapes.fork import Fork
+from fxproof.verify.shapes.shape_env import Untranslatable, shape_env_of, sympy_of, term_of
 from fxproof.verify.tensors.layout import Layout, dense_order, reach, unknown_strides
 
 _MISSING = Foreign()

@@ -13,7 +13,7 @@ from torch import Tensor, fx
 
 from fxproof.verify.arith.terms import Bool, Expr, Int, Term, le, ne, symbol, symbols
 from fxproof.verify.replay._torch import keystr, rename, tree_flatten_with_path, tree_unflatten
-from fxproof.verify.shape_env import Untranslatable, term_of
+from fxproof.verify.shapes.shape_env import Untranslatable, term_of
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from torch import fx
 from fxproof.verify.arith.terms import Expr, Term, mul
 from fxproof.verify.ops.table import aten
 from fxproof.verify.rewriting.model import Call, Held, Model
-from fxproof.verify.shape_env import SIZE_ARITHMETIC
+from fxproof.verify.shapes.shape_env import SIZE_ARITHMETIC
 
 _OPERATORS: dict[str, Any] = {
     **SIZE_ARITHMETIC,

@@ -17,7 +17,7 @@ from fxproof.verify.graphs.tracing_gaps import TRACKED_DETACH, changes_only_itse
 from fxproof.verify.ops.effects import Effect, changes_metadata, sees_nan_bits
 from fxproof.verify.ops.table import aten
 from fxproof.verify.scope import Scope
-from fxproof.verify.shape_env import premises_of
+from fxproof.verify.shapes.shape_env import premises_of
 from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.verdict import Contract
 

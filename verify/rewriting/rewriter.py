@@ -24,7 +24,7 @@ from fxproof.verify.rewriting.input_strides import exposes_a_view
 from fxproof.verify.rewriting.model import Call, Held, Model
 from fxproof.verify.rewriting.plans import Plan, spell_out
 from fxproof.verify.scope import Raises
-from fxproof.verify.shape_env import is_exported
+from fxproof.verify.shapes.shape_env import is_exported
 from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.verdict import Cause, Contract, Counterexample, Part, Status, Verdict
 

@@ -9,12 +9,12 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from fxproof.verify import Cause, Part
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import symbol
-from fxproof.verify.branches import Branches
 from fxproof.verify.equivalence import conditions_to_run, prove_equivalent
 from fxproof.verify.replay.form import form_of_example
-from fxproof.verify.shape_env import premises_of
+from fxproof.verify.shapes.shape_env import premises_of
 from fxproof.verify.snapshots import snapshot
-from fxproof.verify.tracing import trace
+from fxproof.verify.validating.branches import Branches
+from fxproof.verify.validating.tracing import trace
 
 aten = torch.ops.aten
 X = torch.arange(12.0).view(3, 4)

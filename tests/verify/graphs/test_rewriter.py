@@ -6,7 +6,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from fxproof.verify import Cause, Part
 from fxproof.verify.arith.terms import symbol
 from fxproof.verify.rewriting import Call, Rewriter
-from fxproof.verify.shape_env import shape_env_of
+from fxproof.verify.shapes.shape_env import shape_env_of
 
 aten = torch.ops.aten
 X = torch.arange(24.0).view(6, 4) - 7

@@ -11,7 +11,7 @@ from torch import fx
 from fxproof.verify._torch import storage_id
 from fxproof.verify.equivalence import prove_equivalent
 from fxproof.verify.rewriting import Call, Rewriter
-from fxproof.verify.shape_env import premises_of, shape_env_of
+from fxproof.verify.shapes.shape_env import premises_of, shape_env_of
 from fxproof.verify.snapshots import snapshot
 
 aten = torch.ops.aten

@@ -15,7 +15,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import Bool, Expr, Term, eq, le, symbols
-from fxproof.verify.sympy_terms import Reader, Untranslatable, to_sympy
+from fxproof.verify.shapes.sympy_terms import Reader, Untranslatable, to_sympy
 
 __all__ = [
     "MAX_SIZE",

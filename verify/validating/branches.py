@@ -17,12 +17,12 @@ from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.sampling import conjuncts
 from fxproof.verify.arith.terms import BOOL, INT, Bool, Term, and_, apply, or_
 from fxproof.verify.equivalence import conditions_to_run
-from fxproof.verify.held import align, spell_out_literals
 from fxproof.verify.ops.effects import written_arguments
 from fxproof.verify.replay.form import Form, value_of
-from fxproof.verify.shape_env import MAX_SIZE, Untranslatable, term_of
+from fxproof.verify.shapes.shape_env import MAX_SIZE, Untranslatable, term_of
 from fxproof.verify.snapshots import snapshot
-from fxproof.verify.tracing import Trace, Untraceable, trace
+from fxproof.verify.validating.held import align, spell_out_literals
+from fxproof.verify.validating.tracing import Trace, Untraceable, trace
 from fxproof.verify.verdict import Candidate, Cause, Part, Status, Verdict
 
 MAX_BRANCHES = 16

@@ -13,9 +13,7 @@ import torch
 from torch import fx
 
 from fxproof.verify.arith.premises import Premises
-from fxproof.verify.branches import Branches
 from fxproof.verify.equivalence import prove_equivalent
-from fxproof.verify.held import state_of
 from fxproof.verify.replay._torch import nesting_of, outside_compile, storage_id, tree_leaves
 from fxproof.verify.replay.form import Form, fixed_arguments, form_of_example
 from fxproof.verify.replay.gradients import gradient_witness
@@ -23,8 +21,10 @@ from fxproof.verify.replay.observation import describe_error, leaves_by_path
 from fxproof.verify.replay.search import Search
 from fxproof.verify.replay.sides import Rejected, Sides
 from fxproof.verify.replay.trials import Trial
-from fxproof.verify.settling import BadInput, RewriteVerdict, conclude, errors_as_unknown, refuted, unknown
-from fxproof.verify.tracing import Trace, Untraceable, trace
+from fxproof.verify.validating.branches import Branches
+from fxproof.verify.validating.held import state_of
+from fxproof.verify.validating.settling import BadInput, RewriteVerdict, conclude, errors_as_unknown, refuted, unknown
+from fxproof.verify.validating.tracing import Trace, Untraceable, trace
 from fxproof.verify.verdict import Cause, Contract, Verdict
 
 
@@ -47,7 +47,7 @@ def validate(
     if args is None:
         if not (isinstance(before, fx.GraphModule) and isinstance(after, fx.GraphModule)):
             raise TypeError("validate needs example args, unless both sides are GraphModules")
-        from fxproof.verify.graph_validation import validate_graphs
+        from fxproof.verify.validating.graph_validation import validate_graphs
 
         counts = [len(gm.graph.find_nodes(op="placeholder")) for gm in (before, after)]
         if counts[0] != counts[1]:

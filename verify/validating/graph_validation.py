@@ -13,11 +13,7 @@ from torch import Tensor, fx
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import Bool, Term, le, symbol
-from fxproof.verify.branches import Prover, equations_first, narrowing
 from fxproof.verify.equivalence import prove_equivalent
-from fxproof.verify.held import align, state_of
-from fxproof.verify.large_graphs import RegionSearch
-from fxproof.verify.lowering import is_from_dynamo, is_python_level, pin_floats
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, form_of_graph, value_of, with_unknown_offsets
 from fxproof.verify.replay.observation import describe_error
@@ -25,10 +21,21 @@ from fxproof.verify.replay.parting import Stepper
 from fxproof.verify.replay.search import Search
 from fxproof.verify.replay.sides import Sides
 from fxproof.verify.replay.trials import nodes_of
-from fxproof.verify.settling import BadInput, RewriteVerdict, conclude, errors_as_unknown, rewrite_verdict, unknown
-from fxproof.verify.shape_env import MAX_SIZE, Untranslatable, premises_of, term_of
+from fxproof.verify.shapes.shape_env import MAX_SIZE, Untranslatable, premises_of, term_of
 from fxproof.verify.snapshots import changed_nodes, identical, snapshot, source_line, unbound_symbol
-from fxproof.verify.validation import TracedPair
+from fxproof.verify.validating.branches import Prover, equations_first, narrowing
+from fxproof.verify.validating.held import align, state_of
+from fxproof.verify.validating.large_graphs import RegionSearch
+from fxproof.verify.validating.lowering import is_from_dynamo, is_python_level, pin_floats
+from fxproof.verify.validating.settling import (
+    BadInput,
+    RewriteVerdict,
+    conclude,
+    errors_as_unknown,
+    rewrite_verdict,
+    unknown,
+)
+from fxproof.verify.validating.validation import TracedPair
 from fxproof.verify.verdict import Candidate, Cause, Contract, Part, Status, Verdict
 
 SMALL_GRAPH = 80  # nodes. A larger graph is searched through its changed regions

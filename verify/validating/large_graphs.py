@@ -13,15 +13,15 @@ from typing import Any
 
 from torch import Tensor, fx
 
-from fxproof.verify.held import state_of
 from fxproof.verify.replay._torch import tree_map
 from fxproof.verify.replay.form import Form, form_of_graph
 from fxproof.verify.replay.regions import regions
 from fxproof.verify.replay.search import STAGE_WORK, Finding, Plan, Search
 from fxproof.verify.replay.shrinking import Shrinker
 from fxproof.verify.replay.sides import Sides
-from fxproof.verify.settling import RewriteVerdict, conclude
-from fxproof.verify.shape_env import Untranslatable
+from fxproof.verify.shapes.shape_env import Untranslatable
+from fxproof.verify.validating.held import state_of
+from fxproof.verify.validating.settling import RewriteVerdict, conclude
 from fxproof.verify.verdict import Candidate, Verdict
 
 MAX_REGIONS = 4

@@ -11,8 +11,8 @@ import torch
 from fxproof.verify.arith.parsing import Parsed
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import Bool, Term, and_, eq, ne, symbol
-from fxproof.verify.shape_env import premises_of_env
-from fxproof.verify.sympy_terms import Reader
+from fxproof.verify.shapes.shape_env import premises_of_env
+from fxproof.verify.shapes.sympy_terms import Reader
 
 
 def read_symbolic(values: Sequence[Any]) -> tuple[list[Parsed], Premises]:

@@ -21,7 +21,7 @@ from fxproof.verify.arith.terms import Term, le, symbol
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, TensorForm, is_data_dependent
 from fxproof.verify.replay.observation import Path, describe_error, leaves_by_path, output_name, seeded
-from fxproof.verify.shape_env import SIZE_ARITHMETIC
+from fxproof.verify.shapes.shape_env import SIZE_ARITHMETIC
 
 _UNUSUAL_SEED = 0x5EED_F00D
 _TRACED = Tensor | torch.SymInt | torch.SymBool | torch.SymFloat | int | float

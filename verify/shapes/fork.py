@@ -25,7 +25,7 @@ from fxproof.verify._torch import (
     unset_fake_temporarily,
 )
 from fxproof.verify.arith.terms import BOOL, apply
-from fxproof.verify.shape_env import Untranslatable, shape_env_of, term_of
+from fxproof.verify.shapes.shape_env import Untranslatable, shape_env_of, term_of
 
 
 def _copied(env: ShapeEnv) -> ShapeEnv:

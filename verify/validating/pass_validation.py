@@ -16,18 +16,18 @@ from torch.fx.passes.infra.pass_base import PassBase
 
 from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.terms import and_
-from fxproof.verify.fork import Fork
-from fxproof.verify.graph_validation import require_recorded_inputs, validate_graphs
-from fxproof.verify.held import state_of
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import form_of_graph
 from fxproof.verify.replay.observation import describe_error
 from fxproof.verify.replay.search import Plan, Search
 from fxproof.verify.replay.sides import Sides
 from fxproof.verify.replay.witness import witness
-from fxproof.verify.settling import RewriteVerdict, errors_as_unknown, refuted, unknown
-from fxproof.verify.shape_env import Untranslatable, premises_of
+from fxproof.verify.shapes.fork import Fork
+from fxproof.verify.shapes.shape_env import Untranslatable, premises_of
 from fxproof.verify.snapshots import snapshot
+from fxproof.verify.validating.graph_validation import require_recorded_inputs, validate_graphs
+from fxproof.verify.validating.held import state_of
+from fxproof.verify.validating.settling import RewriteVerdict, errors_as_unknown, refuted, unknown
 from fxproof.verify.verdict import Candidate, Cause, Contract, Part, Status
 
 __all__ = ["snapshot", "validate_graphs", "validate_pass"]

@@ -1,0 +1,1 @@
+"""The bridge from torch's symbolic sizes and their ShapeEnv to terms and premises."""
