@@ -13,6 +13,8 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
+from fxproof.harness.files import write_whole
+
 FORMAT, VERSION = "fxproof-audit", 1
 APPLIED, FALSE_AS_TRACED = "applied", "false at the traced sizes"
 
@@ -127,7 +129,7 @@ class Record:
         return record
 
     def save(self, path: str | Path) -> None:
-        write_atomically(Path(path), json.dumps(self.to_json(), separators=(",", ":")) + "\n")
+        write_whole(Path(path), json.dumps(self.to_json(), separators=(",", ":")) + "\n")
 
     @staticmethod
     def load(path: str | Path) -> Record:
@@ -149,20 +151,6 @@ def check_writable(path: Path, *, as_record: bool = False) -> None:
         with path.open("rb") as file:
             if (start := file.read(200)) and FORMAT.encode() not in start:
                 raise BadInput(f"will not overwrite {path}, which is not an fxproof audit")
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """A reader, or a kill, finds the old file or the new one."""
-    if path.exists() and not path.is_file():  # a pipe or a device must stay what it is
-        path.write_text(text, encoding="utf-8")
-        return
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @cache

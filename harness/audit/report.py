@@ -13,9 +13,10 @@ from fxproof.harness.audit import terminal
 from fxproof.harness.audit.baseline import stopped
 from fxproof.harness.audit.page import page
 from fxproof.harness.audit.questions import nodes_asked, without_remarks
-from fxproof.harness.audit.record import BadInput, Record, check_writable, write_atomically
+from fxproof.harness.audit.record import BadInput, Record, check_writable
 from fxproof.harness.audit.rows import entries_of, rows_of
 from fxproof.harness.audit.targets import record_of
+from fxproof.harness.files import write_whole
 
 NO_GRAPH = "nothing was audited: no function was compiled with torch.compile, and optimize was not called"
 
@@ -51,7 +52,7 @@ def run(
     if json and not (lost and baseline and json.exists() and json.samefile(baseline)):
         record.save(json)
     if html:
-        write_atomically(html, page(record, rows))
+        write_whole(html, page(record, rows))
 
     source = [files.json] if json and not lost else [target, *["--"] * bool(args), *args] if target else []
     command = " ".join(
