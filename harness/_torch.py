@@ -1,6 +1,7 @@
 """The private names of torch that watching and auditing passes need."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from torch import _TorchCompileAOTInductorWrapper as AheadOfTimeWrapper
@@ -32,8 +33,19 @@ def compile_name() -> str:
     return " ".join(filter(None, (function, f"[{compile_id}]" if compile_id else "", kind)))
 
 
-def guards_refused(env: ShapeEnv) -> AbstractContextManager[None]:
-    return env.error_on_new_guards()
+@contextmanager
+def guards_refused(env: ShapeEnv) -> Iterator[None]:
+    """Asking for a guard or a runtime assertion raises. Torch 2.10 has no `error_on_new_guards`."""
+
+    def refuse(condition: Any, outcome: Any) -> None:
+        raise RuntimeError(f"a new guard is refused here: {condition} == {outcome}")
+
+    outer = vars(env).setdefault("_check_frozen", refuse)
+    try:
+        yield
+    finally:
+        if outer is refuse:
+            del vars(env)["_check_frozen"]
 
 
 def lazy_module(attributes: dict[str, Any], graph: Graph) -> GraphModule:

@@ -1,5 +1,9 @@
 """The `torch.compile` back ends `fxproof` and `fxproof_eager`, which torch finds by entry point."""
 
+import fxproof.verify.torch_support  # noqa: F401
+
+# isort: split
+import functools
 import operator
 from collections import UserDict
 from collections.abc import Callable, Mapping, Sequence
@@ -73,34 +77,38 @@ def _configured(hook: str) -> tuple[Any, ...]:
     return private.get_custom_graph_passes(getattr(private.inductor_config, hook))
 
 
-class _InductorOptions(UserDict[str, Any]):
+class _InductorOptions(UserDict[str, Any], dict[str, Any]):  # type: ignore[misc]
     """The options of one compile, which Inductor also applies to its bodies and its lazy backward.
 
-    The two hooks are worked out when they are read, which is after torch_npu has overwritten the global ones.
+    The two hooks are worked out when they are first read, which is after torch_npu has overwritten the global ones.
+    It is a `dict` because torch 2.10 gives it to `config.patch` as it is.
     """
 
     def __init__(self, options: Mapping[str, Any], settings: Settings) -> None:
         super().__init__({**options, **dict.fromkeys(HOOKS)})
         self._settings = settings
+        self._hook = functools.cache(self._worked_out)
         self._given = {hook: private.get_custom_graph_passes(options[hook]) for hook in HOOKS if hook in options}
         self._users = {hook: [p for p in _configured(hook) if not is_torch_npus(p)] for hook in HOOKS}
 
     def __getitem__(self, name: str) -> Any:
-        if name not in HOOKS:
-            return super().__getitem__(name)
+        return self._hook(name) if name in HOOKS else super().__getitem__(name)
+
+    def _worked_out(self, name: str) -> Any:
         self._restore_users(name)
         configured = _configured(name)
         users = self._given.get(name, [p for p in configured if not is_torch_npus(p)])
         ours = [ProvedPasses(self._settings.passes, self._settings.contract)] if name == POST_GRAD else []
         # The user's passes see the graph that they were written for. NPU kernels come last: they hide ops from us.
-        return [
+        passes = [
             *(p for p in users if not isinstance(p, ProvedPasses)),
             *ours,
             *(without_replaced(p, self._settings.contract) for p in configured if is_torch_npus(p)),
-        ] or None
+        ]
+        return private.hook_value(name, passes)
 
     def _restore_users(self, hook: str) -> None:
         configured = _configured(hook)
         lost = [p for p in self._users[hook] if p not in configured]
         if lost and not any(map(composes, configured)):
-            setattr(private.inductor_config, hook, [*lost, *configured])
+            setattr(private.inductor_config, hook, private.hook_value(hook, [*lost, *configured]))

@@ -16,7 +16,8 @@ from fxproof.passes.cache_key import source_digest
 from fxproof.passes.registry import pass_names
 from fxproof.verify import Contract
 
-RUNNERS = ("AscendCustomPrePass", "AscendCustomPostPass")
+# torch_npu 2.10 has a plain function for the first.
+RUNNERS = ("AscendCustomPrePass", "run_register_pre_custom_passes", "AscendCustomPostPass")
 # The hooks of its other code generators that call whichever hook they found in place.
 COMPOSERS = ("DvmMlirPostGradPass", "_composed")
 
@@ -47,7 +48,7 @@ def _remaining() -> Iterator[tuple[dict[Any, list[Any]], dict[Any, list[Callable
 class _Remaining(CustomGraphPass):
     """One of torch_npu's two runners, over its remaining passes, each of them guarded."""
 
-    def __init__(self, runner: CustomGraphPass, contract: Contract) -> None:
+    def __init__(self, runner: Callable[[Graph], None], contract: Contract) -> None:
         self.runner, self.contract = runner, contract
         give_meanings()  # now, not at the first proof: they are in the cache key
 
@@ -63,5 +64,7 @@ class _Remaining(CustomGraphPass):
 
     def uuid(self) -> Any:
         """The contract and the premises are in the key already, from the `ProvedPasses` beside it."""
+        if not isinstance(self.runner, CustomGraphPass):
+            return None
         names = [p.__name__ for _, left in _remaining() for passes in left.values() for p in passes]
         return self.runner.uuid(), source_digest("fxproof.harness"), tuple(names)

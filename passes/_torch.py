@@ -28,6 +28,10 @@ def inductor_lowers(op: OpOverload) -> bool:
 def start_torch_npu() -> None:
     """Runs torch_npu's lazy set-up of Inductor now, if it is installed and has not run it yet."""
     dynamo = sys.modules.get("torch_npu.utils._dynamo")
-    if dynamo and not dynamo.is_inductor_npu_initialized():
+    if not dynamo or dynamo.is_inductor_npu_initialized():
+        return
+    if hasattr(dynamo, "_NpuBackendScope"):
         with dynamo._NpuBackendScope(dynamo._resolve_npu_backend()):
             pass
+    else:  # torch_npu 2.10.0
+        dynamo.register_inductor_npu()

@@ -16,6 +16,7 @@ from torch._subclasses.fake_tensor import (
     in_kernel_invocation_manager,
     unset_fake_temporarily,
 )
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._ordered_set import OrderedSet
 from torch.utils._python_dispatch import _disable_current_modes as outside_modes
 from torch.utils._sympy import functions as sympy_functions
@@ -54,6 +55,11 @@ def wraps_numbers(op: OpOverload) -> bool:
 
 def storage_id(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
+
+
+def backed_hints(env: ShapeEnv) -> dict[Any, Any]:
+    """The traced value of each symbol that comes from an input. Torch 2.10 calls the table `var_to_val`."""
+    return env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
 
 
 def expression_as_traced(value: torch.SymInt | torch.SymBool | torch.SymFloat) -> Any:

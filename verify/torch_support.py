@@ -1,8 +1,27 @@
-"""Importing this refuses a torch whose private names and kernels we have not checked. Import it before them."""
+"""Importing this refuses a torch whose private names and kernels we have not checked. It does not load torch."""
 
-import torch
+import re
+import runpy
+import sys
+from importlib.util import find_spec
+from pathlib import Path
 
-SUPPORTED = "2.13"  # as in pyproject.toml, which `pip install --no-deps` does not enforce
+OLDEST, NEWEST = (2, 10), (2, 13)  # as in pyproject.toml, which `pip install --no-deps` does not enforce
 
-if not torch.__version__.startswith(f"{SUPPORTED}."):
-    raise ImportError(f"fxproof works with torch {SUPPORTED}, and this is torch {torch.__version__}")
+
+def _version() -> str | None:
+    if loaded := getattr(sys.modules.get("torch"), "__version__", None):
+        return str(loaded)
+    spec = find_spec("torch")
+    return (
+        runpy.run_path(str(Path(spec.origin).with_name("version.py")))["__version__"] if spec and spec.origin else None
+    )
+
+
+_found = _version()
+RELEASE = tuple(map(int, re.findall(r"\d+", _found or "")[:2]))
+
+if not OLDEST <= RELEASE <= NEWEST:
+    _wanted = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
+    _here = f"this is torch {_found}" if _found else "torch is not installed"
+    raise ImportError(f"fxproof works with torch {_wanted}, and {_here}")

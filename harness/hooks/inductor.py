@@ -108,7 +108,7 @@ def hook_pattern_matcher(module: ModuleType) -> None:
 
 def hook_passes(module: ModuleType) -> None:
     short_name = module.__name__.rpartition(".")[2]
-    for name in _UNANNOUNCED.get(short_name, ()):
+    for name in vars(module).keys() & _UNANNOUNCED.get(short_name, ()):  # an older torch lacks some
         intercept(inspect.unwrap(getattr(module, name)), _unannounced_pass)
     if short_name in _DRIVERS:
         stage, name = _DRIVERS[short_name]

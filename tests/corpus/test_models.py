@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from fxproof.corpus.capture import loss_of, post_grad_graph, training_graphs
 from fxproof.corpus.models import MODELS, builtin
+from fxproof.verify._torch import backed_hints
 from fxproof.verify.shapes.shape_env import shape_env_of
 
 
@@ -28,7 +29,7 @@ def test_without_transformers_the_error_names_the_extra(monkeypatch):
 def test_the_post_grad_graph_is_symbolic_and_computes_the_model():
     model, inputs = builtin(layers=1)
     gm, flat = post_grad_graph(model, inputs(5, 11))
-    assert {5, 11} <= set(shape_env_of(gm).backed_var_to_val.values())
+    assert {5, 11} <= set(backed_hints(shape_env_of(gm)).values())
     assert not shape_env_of(gm).frozen
     assert_close(gm(*flat)[0], model(**inputs(5, 11)))
 

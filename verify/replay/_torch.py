@@ -1,5 +1,6 @@
 """The private torch names that tracing and replay use."""
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -20,13 +21,14 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map, tree_unflatten
 
-from fxproof.verify._torch import schema_of, storage_id
+from fxproof.verify._torch import backed_hints, schema_of, storage_id
 
 __all__ = [
     "FakeTensor",
     "HigherOrderOperator",
     "LazyGraphModule",
     "OpOverload",
+    "backed_hints",
     "keystr",
     "schema_of",
     "storage_id",
@@ -37,6 +39,8 @@ __all__ = [
 ]
 
 _EAGER = eval_frame.DynamoStance("force_eager")
+# Where make_fx can, it skips noting which torch function made each node.
+_QUICKER = dict.fromkeys({"_disable_torch_fn_metadata_mode"} & inspect.signature(make_fx).parameters.keys(), True)
 
 
 def generator_id(generator: Any) -> int:
@@ -159,7 +163,7 @@ def trace_symbolic(fn: Callable[..., Any], mode: FakeTensorMode, fakes: list[Any
 
     vars(mode)["dispatch"] = on_fakes
     with mode:
-        return make_fx(fn, tracing_mode="symbolic", _disable_torch_fn_metadata_mode=True)(*fakes)
+        return make_fx(fn, tracing_mode="symbolic", **_QUICKER)(*fakes)
 
 
 def trace_real(fn: Callable[..., Any], args: list[Any]) -> fx.GraphModule:

@@ -36,6 +36,7 @@ def _copied(env: ShapeEnv) -> ShapeEnv:
     for name in ("deferred_runtime_asserts", "var_to_sources", "var_to_range_sloc"):
         setattr(fork, name, {key: copy.copy(value) for key, value in getattr(env, name).items()})
     fork.fake_tensor_cache = {}
+    vars(fork).pop("_check_frozen", None)  # guard mode's refusal of new guards
     fork.frozen = fork.runtime_asserts_frozen = fork._error_on_new_guards = False
     fork.should_record_events = fork.check_recorded_events = fork._translation_validation_enabled = False
     return fork

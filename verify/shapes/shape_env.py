@@ -13,6 +13,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from fxproof.verify._torch import backed_hints
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import Bool, Expr, Term, eq, le, symbols
 from fxproof.verify.shapes.sympy_terms import Reader, Untranslatable, to_sympy
@@ -90,7 +91,7 @@ def premises_of(gm: fx.GraphModule, data_dependent: bool = True) -> Premises:
     if env is None:
         return Premises(())
     sources = gm.graph.find_nodes(op="placeholder")
-    if len(env.var_to_range) > len(env.backed_var_to_val):
+    if len(env.var_to_range) > len(backed_hints(env)):
         sources += [node for node in gm.graph.nodes if node.meta.get("unbacked_bindings")]
     tensors = [x for node in sources for x in _leaves(node) if isinstance(x, torch.Tensor) and not x.is_nested]
     shapes: list[Any] = [n for x in tensors for n in x.shape]
@@ -106,8 +107,8 @@ def premises_of_env(
 ) -> Premises:
     """`sizes` are sympy expressions known to be sizes of tensors."""
     # Export traces its assertions, and a loaded program's symbols have no source for a guard to read.
-    exported = exported or env.settings.trace_asserts or (bool(env.backed_var_to_val) and not env.var_to_sources)
-    hints = {x.name: int(n) for x, n in env.backed_var_to_val.items() if x.is_Symbol and isinstance(n, sympy.Integer)}
+    exported = exported or env.settings.trace_asserts or (bool(backed_hints(env)) and not env.var_to_sources)
+    hints = {x.name: int(n) for x, n in backed_hints(env).items() if x.is_Symbol and isinstance(n, sympy.Integer)}
     assertions = [assertion.expr for group in env.deferred_runtime_asserts.values() for assertion in group]
     sizes = dict.fromkeys([*sizes, *(x for x, sources in env.var_to_sources.items() if any(map(_is_size, sources)))])
     asserted = set() if data_dependent else {x for expr in assertions for x in expr.free_symbols}
@@ -139,7 +140,7 @@ def _is_size(source: Any) -> bool:
 
 
 def _range(env: ShapeEnv, expr: Any, limits: Any, exported: bool, narrowed_by_assertion: bool) -> Iterator[Bool]:
-    term, is_input = term_of(expr), expr in env.backed_var_to_val
+    term, is_input = term_of(expr), expr in backed_hints(env)
     if exported and expr in env.replacements:  # its range was worked out from "at least 2"
         return
     if isinstance(limits.lower, sympy.Integer):
