@@ -34,6 +34,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
+    if config.getoption("verify_rewrites") or config.getoption("audit_json"):
+        try:
+            import fxproof.verify.torch_support  # noqa: F401
+        except ImportError as error:
+            raise pytest.UsageError(str(error)) from None
     if config.getoption("verify_rewrites"):
         from fxproof.harness.plugin_run import register
 

@@ -86,7 +86,7 @@ def conditions_of(env: ShapeEnv) -> Iterator[sympy.Basic]:
     """Guards and assertions, then the replacements and ranges of backed symbols, which can change without either."""
     yield from (guard.expr for guard in env.guards)
     yield from (check.expr for checks in env.deferred_runtime_asserts.values() for check in checks)
-    backed = env.backed_var_to_val
+    backed = _torch.backed_hints(env)
     yield from (sympy.Eq(x, value, evaluate=False) for x, value in env.replacements.items() if x in backed)
     for x in backed:
         bounds = env.var_to_range[x]
