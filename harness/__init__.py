@@ -12,4 +12,5 @@ __all__ = [*_HOMES]
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_module("fxproof.verify.torch_support")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

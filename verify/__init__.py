@@ -22,4 +22,6 @@ __all__ = ["Cause", "Contract", "Counterexample", "Part", "Status", "Verdict", *
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if not _HOMES[name].startswith("arith."):
+        import_module(f"{__name__}.torch_support")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

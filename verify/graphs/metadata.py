@@ -11,7 +11,15 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxproof.verify._torch import FakeTensor, FakeTensorMode, OpOverload, call_bound, expression_as_traced, fake_tensor
+from fxproof.verify._torch import (
+    FakeTensor,
+    FakeTensorMode,
+    OpOverload,
+    backed_hints,
+    call_bound,
+    expression_as_traced,
+    fake_tensor,
+)
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import BOOL, INT, Expr, Int, Term, and_, maximum, mul, substitute, subterms, symbol
 from fxproof.verify.elements.values import sort_of
@@ -51,7 +59,7 @@ def _length(x: Layout) -> Int:
 class Metadata:
     def __init__(self, gm: fx.GraphModule) -> None:
         self.gm, self.shape_env = gm, shape_env_of(gm)
-        traced = self.shape_env.backed_var_to_val if self.shape_env else {}
+        traced = backed_hints(self.shape_env) if self.shape_env else {}
         self._backed = {x.name: int(n) for x, n in traced.items() if n.is_Integer}
         self._inferred: dict[Form, Any] = {}
         self._torch_values: dict[Term | Layout, Any] = {}
@@ -126,9 +134,7 @@ class Metadata:
         if isinstance(value, int):
             return value
         expression = expression_as_traced(value)
-        is_backed = self.shape_env is None or all(
-            x in self.shape_env.backed_var_to_val for x in expression.free_symbols
-        )
+        is_backed = self.shape_env is None or all(x in backed_hints(self.shape_env) for x in expression.free_symbols)
         return term_of(value if is_backed else expression)
 
     def _described(self, value: Any, read: Callable[[Any], Expr]) -> Any:
