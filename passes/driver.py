@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import heapq
-import signal
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any
 
@@ -15,10 +12,12 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node, map_arg
 
 from fxproof.passes.attempts import Attempt, Attempts, CanEmit, error_verdict, is_returned, nearness, remark_on
+from fxproof.passes.interrupts import Interrupts
 from fxproof.passes.observers import heed_environment, observers
 from fxproof.passes.registry import Rule, load_built_in_rules, split_by_switch
 from fxproof.passes.remarks import Audit, Outcome, Remark
 from fxproof.verify import Cause, Contract, Status, Verdict
+from fxproof.verify.arith.solver import cpu_seconds
 from fxproof.verify.graphs.tracing_gaps import is_plain_body
 from fxproof.verify.rewriting import Rewriter
 from fxproof.verify.shapes.shape_env import is_exported
@@ -64,7 +63,9 @@ def optimize(
     for graph in [*(_bodies(module) if subgraphs else ()), module] if rules or watching else ():
         is_root = graph is module
         run = _Run(graph, audit, [observer for observer in watching if hasattr(observer, "attempted")])
-        run.go(rules, shut_down, can_emit, exported=exported, final_outputs=final_outputs and is_root, asserted=is_root)
+        setting = dict(final_outputs=final_outputs and is_root, asserted=is_root)
+        with run.interrupts:
+            run.go(rules, shut_down, can_emit, exported=exported, **setting)
     for observer in watching:
         observer.finished(module, audit)
     return audit
@@ -93,22 +94,6 @@ def _sort(gm: GraphModule) -> None:
         seen.add(node)
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds a Ctrl-C back until the graph is whole again."""
-    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
-        yield
-        return
-    caught: list[Any] = []
-    handler: Any = signal.signal(signal.SIGINT, lambda *args: caught.append(args))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if caught:
-            handler(*caught[0])
-
-
 class _Run:
     """The work on one graph."""
 
@@ -118,8 +103,9 @@ class _Run:
         self.errors: dict[tuple[str, Node], Remark] = {}
         self.exhausted: set[int] = set()
         self.visits_left = VISITS_PER_NODE * len(gm.graph.nodes)
-        self.deadline = time.thread_time() + SECONDS + SECONDS_PER_NODE * len(gm.graph.nodes)
+        self.deadline = cpu_seconds() + SECONDS + SECONDS_PER_NODE * len(gm.graph.nodes)
         self.gone: set[Node] = set()
+        self.interrupts = Interrupts()
 
     def go(
         self,
@@ -143,7 +129,7 @@ class _Run:
         except Exception as error:
             self._give_up(None, error_verdict(error))
         finally:
-            with _uninterrupted():
+            with self.interrupts.held():
                 self._finish(stack)
 
     def _finish(self, stack: ExitStack) -> None:
@@ -182,8 +168,9 @@ class _Run:
 
     def _visit(self, node: Node, rules: Sequence[Rule], is_shut_down: bool) -> list[Node]:
         """Applies the first rule that is fit, and returns the nodes to look at again."""
+        self.interrupts.heed()
         self.visits_left -= 1
-        if self.visits_left < 0 or len(self.exhausted) >= MOST_EXHAUSTED_PROOFS or time.thread_time() > self.deadline:
+        if self.visits_left < 0 or len(self.exhausted) >= MOST_EXHAUSTED_PROOFS or cpu_seconds() > self.deadline:
             raise _OutOfBudget(node)
         skips: dict[str, Remark] = {}
         for rule in rules:
@@ -211,7 +198,7 @@ class _Run:
         operands = dict.fromkeys(x for node in plan.removed for x in node.all_input_nodes)
         output = self.gm.graph.output_node() if self.attempts.context.exported else None
         returned = _leaves(output) if any(map(is_returned, plan.replacements)) else []
-        with _uninterrupted():
+        with self.interrupts.held():
             touched = self.rewriter.apply(plan)
             self.gone.update(plan.removed)
             self.audit.applied.append(remark)
@@ -233,11 +220,13 @@ def _chooser(rules: Sequence[Rule]) -> Callable[[Node], list[Rule]]:
     """Gives the rules that are worth trying at a node."""
     matching = cache(lambda op: [rule for rule in rules if rule.matches(op)])
 
-    @cache
-    def chosen(op: Any, *feeding: Any) -> list[Rule]:
-        return [rule for rule in matching(op) if not rule.fed_by or not rule.fed_by.isdisjoint(feeding)]
+    def chosen(node: Node) -> list[Rule]:
+        if not (candidates := matching(node.target)):
+            return candidates
+        feeding = {x.target for x in node.all_input_nodes if x.op == "call_function"}
+        return [rule for rule in candidates if not rule.fed_by or not rule.fed_by.isdisjoint(feeding)]
 
-    return lambda node: chosen(node.target, *[x.target for x in node.all_input_nodes if x.op == "call_function"])
+    return chosen
 
 
 def _leaves(output: Node | None) -> list[Node]:
