@@ -16,6 +16,7 @@ class SeenSigns:
     def __init__(self, graph: fx.Graph, *, final_outputs: bool) -> None:
         self.nodes: set[fx.Node] = set()
         self.final_outputs = final_outputs
+        self._sights: dict[fx.Node, ZeroSign] = {}
         self.note(graph.nodes)
 
     def note(self, users: Iterable[fx.Node], seen: Iterable[fx.Node] = ()) -> None:
@@ -30,9 +31,9 @@ class SeenSigns:
     def _visible_to(self, user: fx.Node, *, is_seen: bool) -> list[fx.Node]:
         if user.op == "output":
             return [] if self.final_outputs else user.all_input_nodes
-        meaning = MEANINGS.get(user.target)
-        sign = ZeroSign.KEPT if user.target is operator.getitem else meaning.zero_sign if meaning else ZeroSign.SEEN
-        if sign is ZeroSign.SEEN or _is_complex(user) or (is_seen and sign is not ZeroSign.LOST):
+        if (sign := self._sights.get(user)) is None:
+            sign = self._sights[user] = _sight(user)
+        if sign is ZeroSign.SEEN or (is_seen and sign is not ZeroSign.LOST):
             return user.all_input_nodes
         others: list[fx.Node] = []
         if sign is ZeroSign.KEPT_IN_FIRST:
@@ -40,10 +41,14 @@ class SeenSigns:
         return others
 
 
-def _is_complex(node: fx.Node) -> bool:
-    """The sign of a zero chooses the side of a branch cut."""
-    dtypes = (getattr(node.meta.get("val"), "dtype", None), node.kwargs.get("dtype"), *node.args[1:])
-    return any(isinstance(x, torch.dtype) and x.is_complex for x in dtypes)
+def _sight(node: fx.Node) -> ZeroSign:
+    meaning = MEANINGS.get(node.target)
+    if meaning is None and node.target is not operator.getitem:
+        return ZeroSign.SEEN
+    for x in (getattr(node.meta.get("val"), "dtype", None), node.kwargs.get("dtype"), *node.args[1:]):
+        if type(x) is torch.dtype and x.is_complex:  # the sign of a zero chooses the side of a branch cut
+            return ZeroSign.SEEN
+    return meaning.zero_sign if meaning else ZeroSign.KEPT
 
 
 def feeding_assertions(graph: fx.Graph) -> set[fx.Node]:

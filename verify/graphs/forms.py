@@ -50,10 +50,14 @@ def mapped(x: Any, leaf: Callable[[Any], Any]) -> Any:
 
 
 def leaves(x: Any) -> list[Any]:
-    if not isinstance(x, _NESTS):
+    if not isinstance(x, _NESTS) or type(x) is Layout:
         return [x]
-    found: list[Any] = []
-    mapped(x, found.append)
+    found = []
+    for y in x.values() if isinstance(x, dict) else (x.start, x.stop, x.step) if type(x) is slice else x:
+        if isinstance(y, _NESTS):
+            found += leaves(y)
+        else:
+            found.append(y)
     return found
 
 
