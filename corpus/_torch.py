@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Collection, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import torch
@@ -89,6 +90,8 @@ def trace_dynamo(fn: Callable[..., Any], args: Sequence[Any], symbolic: Sequence
     for arg, dims in zip(args, symbolic):
         if isinstance(arg, torch.Tensor):
             torch._dynamo.mark_static(arg, [dim for dim in range(arg.dim()) if dim not in dims])
+    # Torch 2.10 inlines the function, and would try to import the module that its globals name.
+    fn = FunctionType(fn.__code__, {name: x for name, x in fn.__globals__.items() if name != "__name__"})
     gm: GraphModule = torch._dynamo.export(fn, assume_static_by_default=False)(*args).graph_module
     return gm
 

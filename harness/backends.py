@@ -6,7 +6,7 @@ import fxproof.verify.torch_support  # noqa: F401
 import functools
 import operator
 from collections import UserDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -93,6 +93,11 @@ class _InductorOptions(UserDict[str, Any], dict[str, Any]):  # type: ignore[misc
 
     def __getitem__(self, name: str) -> Any:
         return self._hook(name) if name in HOOKS else super().__getitem__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        for hook in HOOKS:  # before `config.patch` notes the global values, which it later puts back
+            self._hook(hook)
+        return super().__iter__()
 
     def _worked_out(self, name: str) -> Any:
         self._restore_users(name)

@@ -144,6 +144,30 @@ def test_its_first_compile_does_not_overwrite_a_global_proved_passes(npu):
     assert seen.applied[REPEAT] == 1
 
 
+def test_its_pre_grad_hook_may_be_a_plain_function(npu):
+    """As in torch_npu 2.10.0.post7."""
+
+    def run_register_pre_custom_passes(graph):
+        npu.runner("AscendCustomPrePass", "pre")(graph)
+
+    run_register_pre_custom_passes.__module__ = PASS_PACKAGE
+    npu.install = lambda: setattr(config, "pre_grad_custom_pass", run_register_pre_custom_passes)
+    with watching():
+        compiled(lambda x: x.t())(torch.randn(4, 5))
+    assert npu.calls == ["fusion_attention_v3_pass"]
+
+
+def test_a_torch_npu_with_no_backend_scope_is_started_too(monkeypatch):
+    """As torch_npu 2.10.0."""
+    started = []
+    dynamo = SimpleNamespace(
+        is_inductor_npu_initialized=lambda: started, register_inductor_npu=lambda: started.append(1)
+    )
+    monkeypatch.setitem(sys.modules, "torch_npu.utils._dynamo", dynamo)
+    ProvedPasses(), ProvedPasses()
+    assert started == [1]
+
+
 def test_the_cache_key_follows_which_of_its_passes_remain(npu):
     remaining = without_replaced(npu.runner("AscendCustomPostPass", "post"), "value")
     before = remaining.uuid()
