@@ -170,6 +170,7 @@ def _clamped(bound: Int, size: Int) -> Int:
 @means(aten.slice.Tensor, zero_sign=KEPT)
 def slice_(x: Tensor, dim: Int = 0, start: Int | None = None, end: Int | None = None, step: Int = 1) -> Tensor:
     require(x.rank > 0, step > 0)
+    covers(not isinstance(step, int) or step < 2**31, "a step whose stride may overflow")
     d = axis(dim, x.rank)
     first = 0 if start is None else _clamped(start, x.sizes[d])
     last = x.sizes[d] if end is None else _clamped(end, x.sizes[d])
