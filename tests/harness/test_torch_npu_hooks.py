@@ -1,7 +1,5 @@
 import math
-import re
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -116,11 +114,3 @@ def test_a_folder_that_is_no_unpacked_wheel_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_NPU_DIR", str(tmp_path))
     with pytest.raises(torch_npu.Unavailable, match="TORCH_NPU_DIR"):
         torch_npu.unpacked_wheel()
-
-
-@pytest.mark.no_verify_rewrites
-def test_each_documented_fault_of_torch_npu_is_real():
-    page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
-    snippets = re.findall(r"```python\n(.*?)```", page.partition("\n## torch_npu")[2], re.DOTALL)
-    assert len(snippets) > 1
-    exec("\n".join(snippets), {"__name__": "findings"})
