@@ -53,6 +53,12 @@ _UNMARKED_WRITERS = _ops("""
     batch_norm_update_stats batch_norm_gather_stats batch_norm_gather_stats_with_counts rrelu_with_noise
     fused_moving_avg_obs_fake_quant
 """)
+# On an operand that is not contiguous, the fake kernels of these give other strides than the real ones.
+# Torch 2.13 has mended the last two.
+WRONG_FAKE_STRIDES = _ops("""
+    _native_batch_norm_legit_no_training _native_batch_norm_legit_functional native_group_norm_backward normal poisson
+    randint_like uniform
+""")
 _BIT_CASTS = (aten.view.dtype, aten.view_copy.dtype)
 _SIGN_READERS = ("copysign", "copysign_", "signbit", "hash_tensor", "view_of_dtype")
 # These copy their operand's whole storage.

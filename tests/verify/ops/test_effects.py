@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import pytest
 import torch
 from op_checks import Check, copied, run, same_bits, shares, tensors_in
 from op_draws import Draw
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses import FakeTensorMode
 
 from fxproof.verify.graphs.forms import mapped
 from fxproof.verify.ops import effects
@@ -73,6 +76,56 @@ def test_pure_ops_repeat_draw_nothing_write_nothing_and_return_new_storage(calls
             assert not result.numel() or not any(shares(result, x) for x in (*tensors_in(operands), *results[:k])), op
         seen.add(op._opname)
     assert sorted(_names(effects.PURE_KERNELS) - seen) == []
+
+
+def _random_calls():
+    x = torch.rand(2, 4, 5, 6)
+    written = {
+        aten.bernoulli.p: (x, 0.5),
+        aten.bernoulli.default: (x,),
+        aten.empty_like.default: (x,),
+        aten.exponential.default: (x,),
+        aten.multinomial.default: (x[0, 0], 2),
+        aten.native_dropout.default: (x, 0.5, True),
+        aten.normal.Tensor_Tensor: (x, x),
+        aten.poisson.default: (x,),
+        aten.rand_like.default: (x,),
+        aten.randint_like.default: (x, 5),
+        aten.randint_like.Tensor: (x, torch.tensor(5)),
+        aten.randn_like.default: (x,),
+        aten.uniform.default: (x,),
+    }
+    return [(op, bind(op, args, {})) for op, args in written.items()]
+
+
+def _laid_out(order):
+    def copy(x):
+        if not torch.is_tensor(x) or x.dim() < 2:
+            return x
+        return torch.empty_permuted(x.shape, order([*range(x.dim())]), dtype=x.dtype).copy_(x)
+
+    return copy
+
+
+def _strides(results):
+    return [[stride for stride, n in zip(x.stride(), x.shape) if n > 1 and x.numel()] for x in tensors_in(results)]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_fake_kernels_that_are_believed_give_the_real_strides(calls):
+    wrong, compared = set(), set()
+    orders = (lambda dims: dims[::-1], lambda dims: [0, *dims[2:], 1])
+    pure = [(op, args) for op, args in calls if op._schema.name in effects.PURE_KERNELS | effects._ATTENTION]
+    for (op, args), order in itertools.product(pure + _random_calls(), orders):
+        mode, operands = FakeTensorMode(), mapped(args, _laid_out(order))
+        fakes = mapped(operands, lambda x, mode=mode: mode.from_tensor(x) if torch.is_tensor(x) else x)
+        with suppress(RuntimeError):  # it refuses this layout, or its sizes depend on data
+            real = _strides(run(op, operands))
+            with mode, enable_python_dispatcher():
+                wrong |= {op._schema.name} if _strides(run(op, fakes)) != real else set()
+            compared.add(op)
+    assert len(compared) > 40
+    assert sorted(wrong - effects.WRONG_FAKE_STRIDES) == []
 
 
 def test_every_listed_name_is_an_op():
