@@ -53,6 +53,13 @@ def wraps_numbers(op: OpOverload) -> bool:
     return namespace == "prims" or (namespace == "aten" and torch._C._should_allow_numbers_as_tensors(name))
 
 
+def inductor_fma() -> OpOverload:
+    """Inductor defines this prim. Loading Inductor is slow, and reading sympy expressions must not wait for it."""
+    from torch._inductor.inductor_prims import fma
+
+    return fma
+
+
 def storage_id(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 

@@ -8,12 +8,11 @@ from typing import Any
 
 import torch
 
-from fxproof.verify._torch import OpOverload, schema_of
+from fxproof.verify._torch import OpOverload, inductor_fma, schema_of
 from fxproof.verify.arith.terms import and_, apply, eq, ite
 from fxproof.verify.elements import floats, values
 from fxproof.verify.elements.floats import REAL, add, div, mul, neg, sub
 from fxproof.verify.elements.values import Element
-from fxproof.verify.ops._torch_prims import fma
 from fxproof.verify.ops.promotion import CPU, checked_scalar, float_dtype, pointwise, result_dtype
 from fxproof.verify.ops.table import MEANINGS, ZeroSign, aten, means
 from fxproof.verify.scope import covers, require, rounds_by_layout, scope, surely
@@ -151,7 +150,7 @@ def addcdiv(x: Tensor, a: Tensor, b: Tensor, *, value: values.Scalar) -> Tensor:
     return pointwise(element, x, a, b, dtype=dtype)
 
 
-@means(fma, zero_sign=KEPT)
+@means(inductor_fma(), zero_sign=KEPT)
 def fused_multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     """Eager torch rounds the product, and Inductor does not."""
     covers(all(isinstance(x, Tensor) and x.dtype is a.dtype for x in (a, b, c)) and a.dtype.is_floating_point)
@@ -160,7 +159,7 @@ def fused_multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     layout = pointwise(lambda x, y: x, product, c, dtype=a.dtype).layout
     if values.is_exact(a.dtype):
         return Tensor(layout, pointwise(lambda x, y, z: add(mul(x, y), z), a, b, c, dtype=a.dtype).element)
-    return Tensor(layout, function_of(fma, a, b, c).element)
+    return Tensor(layout, function_of(inductor_fma(), a, b, c).element)
 
 
 def _rounding(name: str) -> None:
