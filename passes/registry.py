@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import marshal
 import os
+import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -19,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 SHUT_DOWN = "SHUT_DOWN_FX_PASS_LIST"
 DYNAMIC = "NPU_INDUCTOR_DYNAMIC_FX_PASS"
 
-# At each node the rules are tried in this order, and users' rules after them.
+# At each node the rules are tried in this order, then those of any other file in rules/, then users' own.
 _FAMILIES = "sharing sizes no_ops arithmetic constants masks reshapes joins index_maps pointwise fusions narrowing"
 
 
@@ -73,8 +74,10 @@ def rule(
     return register
 
 
+@cache
 def load_built_in_rules() -> list[str]:
-    return [import_module(f"fxproof.passes.rules.{family}").__name__ for family in _FAMILIES.split()]
+    files = (found.name for found in pkgutil.iter_modules(import_module("fxproof.passes.rules").__path__))
+    return [import_module(f"fxproof.passes.rules.{x}").__name__ for x in dict.fromkeys([*_FAMILIES.split(), *files])]
 
 
 def _registered() -> list[Rule]:

@@ -75,7 +75,7 @@ class Remark:
         holds_as_traced = getattr(self.verdict.obligation, "holds_as_traced", None)
         if holds_as_traced is None:  # it failed on the graph's structure, whatever the sizes
             return Outcome.FALSE_AS_TRACED
-        return Outcome.FALSE_FOR_SOME_SIZE if holds_as_traced() else Outcome.NOT_PROVED
+        return Outcome.FALSE_FOR_SOME_SIZE if holds_as_traced else Outcome.NOT_PROVED
 
 
 _BY_CAUSE: dict[Cause | None, Outcome] = {

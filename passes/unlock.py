@@ -17,7 +17,6 @@ from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.terms import Bool, Term, symbols
 from fxproof.verify.graphs.judge import GraphObligation, Judge
 from fxproof.verify.rewriting import Rewriter
-from fxproof.verify.scope import Scope
 
 
 class Advice(NamedTuple):
@@ -64,9 +63,7 @@ class Adviser:
             self._rewriters[contract] = Rewriter(self.gm, contract, **self.setting)
         rewriter, key = self._rewriters[contract], (contract, *assume)
         if key not in self._judges:
-            known = rewriter.model.scope
-            scope = Scope(known.premises.extended(assume), contract, nan_bits=known.nan_bits)
-            self._judges[key] = Judge(scope, rewriter.model.asserted.extended(assume))
+            self._judges[key] = Judge(rewriter.model.scope, rewriter.model.asserted).assuming(assume)
         rewriter.judge = self._judges[key]
         attempts = Attempts(rewriter, exported=self.exported, can_emit=self.can_emit)
         with rewriter.model.scope.entered(), attempts:

@@ -95,7 +95,7 @@ def written(obligation: GraphObligation, sizes: Mapping[str, str]) -> str:
 
 def witness(obligation: GraphObligation, sizes: Mapping[str, str]) -> str:
     """The smallest sizes at which Z3 finds it false; or elements, when it is false at the traced sizes too."""
-    if not obligation.holds_as_traced():
+    if not obligation.holds_as_traced:
         return _failing_elements(obligation)
     return ", ".join(f"{sizes.get(name, name)} = {n}" for name, n in (smallest_failure(obligation) or {}).items())
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.query import Answer
-from fxproof.verify.arith.terms import BOOL, INT, Bool, Term, and_, eq, subterms, symbols
+from fxproof.verify.arith.terms import BOOL, INT, Bool, Term, and_, eq, symbols
 from fxproof.verify.elements import folds, integers
 from fxproof.verify.elements.axioms import READ
 from fxproof.verify.elements.encoding import BitPrecise, Encoding, encodings
@@ -18,7 +18,7 @@ from fxproof.verify.graphs.claims import Claim
 from fxproof.verify.graphs.goals import Goal, goals, without_idle_bounds
 from fxproof.verify.graphs.probing import fails_somewhere
 from fxproof.verify.scope import NoMeaning, Scope
-from fxproof.verify.verdict import Candidate, Cause, Contract, Part, Status, Verdict
+from fxproof.verify.verdict import Candidate, Cause, Part, Status, Verdict
 
 _DOUBTS = {
     Part.SHAPE: "the sizes may differ",
@@ -48,6 +48,11 @@ class Judge:
         if verdict.proved and not self.scope.confirmed():
             return unknown(None, "Z3 did not confirm the facts about sizes that the proof rests on", Cause.BUDGET)
         return verdict
+
+    def assuming(self, more: Sequence[Bool]) -> Judge:
+        """For advice on what a proof lacks. Nothing may be applied on its word."""
+        scope = Scope(self.scope.premises.extended(more), self.scope.contract, nan_bits=self.scope.nan_bits)
+        return Judge(scope, self.asserted.extended(more))
 
     def _decide(self, claim: Claim) -> Verdict:
         obligation = GraphObligation(self, claim)
@@ -110,32 +115,19 @@ class GraphObligation:
     def smtlib(self) -> str:
         return "\n(reset)\n".join(answer.obligation.smtlib() for _, _, answer in self.asked)
 
-    def retry(self, assume: Iterable[Bool] = (), contract: Contract | None = None) -> Verdict:
-        """The verdict under more premises or another contract. It is advice: nothing is applied on its strength."""
-        old, assume = self.judge.scope, list(assume)
-        scope = Scope(old.premises.extended(assume), contract or old.contract, nan_bits=old.nan_bits)
-        return Judge(scope, self.judge.asserted.extended(assume)).verdict(self.claim)
-
     @cached_property
     def witness(self) -> dict[str, int] | None:
         """Small sizes at which the goal that failed evaluates to false, when it is about sizes alone."""
         goal = self.asked[-1][0]
         return self.premises.falsify(goal.formula, goal.given)
 
+    @cached_property
     def holds_as_traced(self) -> bool:
         """Whether the goal that failed is true at the traced sizes."""
-        return self._holds_as_traced
-
-    @cached_property
-    def _holds_as_traced(self) -> bool:
         goal = self.asked[-1][0]
         pins = [eq(x, self.premises.hints[x.name]) for x in self._sizes(goal)]
         with self.judge.scope.entered():
             return bool(pins) and self._answer(goal._replace(given=(*goal.given, *pins)))[1].proved
-
-    def size_conditions(self) -> list[Bool]:
-        """The comparisons in the goal that failed. Those that bound sizes may be what it lacks."""
-        return [x for x in subterms(self.asked[-1][0].formula) if x.op in ("le", "eq")]
 
     def _sizes(self, goal: Goal) -> list[Term]:
         return [x for x in symbols(goal.formula, *goal.given) if x.name in self.premises.hints]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from fxproof.verify._torch import FakeTensorMode, OpOverload, schema_of
+from fxproof.verify._torch import FakeTensorMode, OpOverload, call_bound
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import INT, Bool, Expr, Term, and_, substitute, symbol
 from fxproof.verify.ops.effects import is_composite, sees_nan_bits, written_arguments
@@ -93,8 +93,7 @@ def _built(args: Any, value_of: Callable[[Any], Any]) -> Any:
 
 
 def _call(function: Callable[..., Any], op: OpOverload, args: Sequence[Any]) -> Any:
-    pairs = list(zip(schema_of(op).arguments, args, strict=True))
-    return function(*(x for a, x in pairs if not a.kwarg_only), **{a.name: x for a, x in pairs if a.kwarg_only})
+    return call_bound(op, args, lambda _, positional, named: function(*positional, **named))
 
 
 @lru_cache(maxsize=256)

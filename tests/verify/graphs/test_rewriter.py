@@ -143,10 +143,11 @@ def test_a_failed_obligation_says_what_would_mend_it():
     verdict = attempt(
         lambda x: torch.where(torch.arange(x.size(1)) < 9, x, 0) * 2, aten.where.self, lambda n, _: n.args[1]
     )
-    assert verdict.part is Part.VALUE and verdict.obligation.holds_as_traced()
+    assert verdict.part is Part.VALUE and verdict.obligation.holds_as_traced
     (width,) = (symbol(name) for name, hint in verdict.obligation.premises.hints.items() if hint == 4)
-    assert verdict.obligation.retry([width <= 9]).proved
-    assert not verdict.obligation.retry([width <= 10]).proved
+    judge, claim = verdict.obligation.judge, verdict.obligation.claim
+    assert judge.assuming([width <= 9]).verdict(claim).proved
+    assert not judge.assuming([width <= 10]).verdict(claim).proved
 
 
 def test_sizes_are_built_from_the_inputs_and_unbound_ones_are_named():
