@@ -1,5 +1,6 @@
 """`pytest --verify-rewrites`: each process that runs tests watches them, and the main one sums up."""
 
+import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,8 @@ from fxproof.harness.hooks.watcher import Watcher
 
 # Travels on a test's last report, which xdist sends to the main process with all its attributes.
 _PAYLOAD = "fxproof"
+# pytest captures torch's structured trace, whose hundreds of empty records would bury a finding.
+_TRACE_LOG = re.compile(r"^.*\btorch\.__trace\b.*\n?", re.MULTILINE)
 
 
 def register(config: pytest.Config) -> None:
@@ -107,6 +110,8 @@ class Watching:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
+        if report.failed and self.of_test.faults(self.unknown_fails):
+            report.sections = [(title, kept) for title, text in report.sections if (kept := _TRACE_LOG.sub("", text))]
         if call.when == "teardown":
             markers = [vars(entry) for entry in _marked(item)]
             setattr(report, _PAYLOAD, {"tally": self.of_test.to_json(), "markers": markers})

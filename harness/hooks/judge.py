@@ -2,12 +2,14 @@
 
 import functools
 import hashlib
-import io
 import re
+import sys
+import threading
 import warnings
 from contextlib import redirect_stderr
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TextIO
 
 from torch.fx import GraphModule
 
@@ -19,6 +21,7 @@ from fxproof.harness.hooks.recording import modules
 from fxproof.harness.hooks.rewrites import AFTER_AOT, Rewrite
 from fxproof.verify import Cause, Contract, Part, Status
 from fxproof.verify.replay._torch import outside_compile
+from fxproof.verify.replay._torch_modes import compile_lock
 from fxproof.verify.replay.observation import describe_error
 from fxproof.verify.replay.witness import Witness
 from fxproof.verify.validating.graph_validation import validate_graphs
@@ -27,11 +30,24 @@ from fxproof.verify.validating.settling import RewriteVerdict, unknown
 Ruled = tuple[Ruling, RewriteVerdict]
 
 
+class _Muted:
+    """Drops what the thread that made it writes, and passes on what others do."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream, self.thread = stream, threading.get_ident()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self.thread else self.stream.write(text)
+
+
 def judge(rewrite: Rewrite, reproducers: Path | None = None, *, proof_only: bool = False) -> Finding:
     """Never raises, and leaves the graph, its ShapeEnv and the random generator as they were."""
     guards = [str(guard) for guard in rewrite.guards]
     # A GraphModule prints its code when it raises, as a wrong one may in many trials.
-    with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+    with compile_lock, warnings.catch_warnings(action="ignore"), redirect_stderr(_Muted(sys.stderr)):
         try:
             ruling, verdict = _rule(rewrite, proof_only)
         except ValueError as error:  # a graph that is broken, or that does not say what its inputs are

@@ -15,6 +15,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.passes.infra.pass_base import PassResult
 
 from fxproof.harness import _torch
+from fxproof.verify.ordering import inputs_first
 
 Subject = GraphModule | Graph
 
@@ -141,22 +142,9 @@ def _constants(owner: nn.Module | None, states: list[NodeState]) -> dict[str, Co
 
 
 def in_order(states: Iterable[NodeState]) -> list[NodeState]:
-    """The same order, except that a node waits for its inputs. Inductor sorts its graphs only now and then."""
-    states = list(states)
-    pending = {state.node for state in states}
-    waiting: dict[Node, list[NodeState]] = {}
-    ordered, stack = [], states[::-1]
-    while stack:
-        state = stack.pop()
-        if blocker := next((node for node in state.inputs() if node in pending), None):
-            waiting.setdefault(blocker, []).append(state)
-            continue
-        ordered.append(state)
-        pending.remove(state.node)
-        stack += reversed(waiting.pop(state.node, []))
-    if pending:
-        raise ValueError("the graph has a cycle")
-    return sorted(ordered, key=lambda state: state.op == "output")
+    """By the inputs that were recorded. Inductor sorts its graphs only now and then."""
+    by_node = {state.node: state for state in states}
+    return [by_node[node] for node in inputs_first({node: state.inputs() for node, state in by_node.items()})]
 
 
 class Recording:

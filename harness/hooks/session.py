@@ -19,7 +19,7 @@ _HOOKS = {
     "torch._inductor.pattern_matcher": "inductor:hook_pattern_matcher",
     "torch._inductor.fx_passes.*": "inductor:hook_passes",
     "*ascend_custom_passes*": "torch_npu:hook_module",
-    "fxproof.passes.observers": "own:hook_observers",
+    "fxproof.passes.driver": "own:hook_driver",
 }
 
 

@@ -27,6 +27,7 @@ def gradient_witness(forward: Search) -> Witness | None:
         Contract.FAST,
         sides.state,
         output_strides=False,
+        transparent=sides.transparent,
     )
     search = Search(backward, form, forward.premises, forward.graphs)
     search.closed = forward.closed

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from fxproof.verify.replay._torch import storage_id, tree_leaves, tree_map, version_of
+from fxproof.verify.replay.generators import seeded
 from fxproof.verify.verdict import Contract, Part
 
 Path: TypeAlias = tuple[Any, ...]
@@ -94,36 +95,20 @@ def leaves_by_path(value: Any, path: Path = ()) -> dict[Path, Any]:
     return {at: leaf for key, child in children for at, leaf in leaves_by_path(child, (*path, key)).items()}
 
 
-@contextmanager
-def seeded(seed: int, devices: Iterable[torch.device] = ()) -> Iterator[Callable[[], tuple[Tensor, ...]]]:
-    """Seeds the generators of the CPU and of `devices`, and puts them back. Yields a reader of their states."""
-    others = [(torch.get_device_module(d), d) for d in dict.fromkeys(devices) if d.type not in ("cpu", "meta")]
-
-    def states() -> tuple[Tensor, ...]:
-        return torch.get_rng_state(), *(module.get_rng_state(device) for module, device in others)
-
-    saved = states()
-    try:
-        torch.default_generator.manual_seed(seed)
-        for module, device in others:
-            module.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
-        yield states
-    finally:
-        torch.set_rng_state(saved[0])
-        for (module, device), state in zip(others, saved[1:], strict=True):
-            module.set_rng_state(state, device)
-
-
-def observe(fn: Callable[..., Any], args: Sequence[Any], *, seed: int = 0, state: Sequence[Tensor] = ()) -> Observation:
+def observe(
+    fn: Callable[..., Any], args: Sequence[Any], *, state: Sequence[Tensor] = (), own: torch.Generator | None = None
+) -> Observation:
     """Calls `fn` on a copy of `args`. An exception is recorded, not raised.
 
     `state` lists tensors that `fn` holds and may write to, such as a module's buffers. They are put back afterwards.
+    The process's generators are seeded for the call, unless `fn` draws only from `own`.
     """
     args = copy_arguments(args)
     inputs = [leaf for x in args for leaf in ((x,) if isinstance(x, Tensor | int) else tree_leaves(x))]
     saved = [(held, version_of(held), held.detach().clone()) for held in state]
     outputs, error = {}, None
-    with seeded(seed, (x.device for x in inputs if isinstance(x, Tensor))) as generator_states:
+    devices = (x.device for x in inputs if isinstance(x, Tensor))
+    with seeded(0, devices) if own is None else nullcontext(lambda: (own.get_state(),)) as generator_states:
         try:
             with torch.set_grad_enabled(torch.is_grad_enabled()):  # a Dynamo graph may switch it
                 outputs = leaves_by_path(fn(*args))

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, fx
 
 from fxproof.verify.replay._torch import tree_leaves, tree_map
+from fxproof.verify.replay.generators import is_transparent, own_generator
 from fxproof.verify.replay.observation import Difference, compare_values, observe
 from fxproof.verify.replay.safety import Guarded
 
@@ -19,11 +20,12 @@ class Stepper(fx.Interpreter):
         super().__init__(gm)
         self.values: dict[fx.Node, Any] = {}
         self.failed: fx.Node | None = None
-        observe(lambda *copies: self.run(*copies, enable_io_processing=False), args, state=state)
+        self.own = own_generator(is_transparent(gm))
+        observe(lambda *copies: self.run(*copies, enable_io_processing=False), args, state=state, own=self.own)
 
     def run_node(self, n: fx.Node) -> Any:
         self.failed = n
-        with Guarded():
+        with Guarded(own=self.own):
             value = super().run_node(n)
         self.failed = None
         self.values[n] = tree_map(lambda x: x.detach().clone() if isinstance(x, Tensor) else x, value)

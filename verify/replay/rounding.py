@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from fxproof.verify.replay._torch import OpOverload, ReplayMode, name_of, schema_of, tree_leaves, tree_map
+from fxproof.verify.replay._torch import OpOverload, name_of, schema_of, tree_leaves, tree_map
+from fxproof.verify.replay._torch_modes import ReplayMode
 
 _VECTOR = 256  # a multiple of every kernel's step, so that no element falls in a scalar tail
 _SAME_EVERYWHERE = re.compile(r"neg|clone|where|masked_fill|copysign|eq|ne|[lg][te]|logical_.*|bitwise_.*")
@@ -50,6 +51,8 @@ class Positionless(ReplayMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if not isinstance(func, OpOverload):
+            return self.with_bodies(func, args, kwargs)
         values = None
         if (kernel := positionless_kernel(func)) and "out" not in kwargs:
             values = kernel(self, func, args, kwargs)  # first, since the op may write to an operand
@@ -151,6 +154,18 @@ def widen(x: Any) -> Any:
     return x.double() if _is_float(x) else x
 
 
+def _without_default_dtype(func: OpOverload, args: Any, kwargs: Any) -> Any:
+    """Uses float64 where a factory, or an op on integers, would use the default dtype, which all threads share."""
+    result = func(*args, **kwargs)
+    if not _is_float(result) or result.dtype == torch.float64 or torch.Tag.nondeterministic_seeded in func.tags:
+        return result
+    if any(argument.name == "dtype" and argument.kwarg_only for argument in schema_of(func).arguments):
+        return func(*args, **kwargs | {"dtype": torch.float64})
+    if torch.Tag.pointwise in func.tags and not schema_of(func).is_mutable and name_of(func) != "where":
+        return func(*tree_map(lambda x: x.double() if isinstance(x, Tensor) else x, args), **kwargs)
+    return result
+
+
 class Widened(ReplayMode):
     """Computes every float in float64, and nudges each inexact result in the direction of `nudge`.
 
@@ -166,7 +181,9 @@ class Widened(ReplayMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if not isinstance(func, OpOverload) or func.is_view:
+        if not isinstance(func, OpOverload):
+            return self.with_bodies(func, args, kwargs)
+        if func.is_view:
             self.read_bits |= func is torch.ops.aten.view.dtype
             return func(*args, **kwargs)
         self.read_bits |= name_of(func) == "nextafter"
@@ -183,7 +200,7 @@ class Widened(ReplayMode):
         exact = not (adds and len(sizes) and sizes.max() > 2**26 * sizes.min())
         if not exact and not schema_of(func).is_mutable:
             args = tree_map(lambda x: self._nudged(x) if _is_float(x) else x, args)
-        result = tree_map(widen, func(*args, **kwargs))
+        result = tree_map(widen, _without_default_dtype(func, args, kwargs))
         for x in filter(_is_float, tree_leaves(result) if computes else ()):
             self.left_the_reals |= bool(floats.isfinite().all() and not x.isfinite().all())
             x.copy_(torch.where((x == x.float()) & exact, x, self._nudged(x)))

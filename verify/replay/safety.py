@@ -12,15 +12,17 @@ import resource
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from fxproof.verify.replay._torch import OpOverload, ReplayMode, generator_id, name_of, schema_of, tree_leaves, tree_map
+from fxproof.verify.replay._torch import OpOverload, generator_id, name_of, schema_of, tree_leaves, tree_map
+from fxproof.verify.replay._torch_modes import ReplayMode
 
 MAX_ELEMENTS = 2**25 + 2**10  # in one tensor
 MAX_PRODUCTS = 2**28  # in one matrix product
+MAX_BODIES = 400  # runs of a branch, or of a loop's condition or body, in one call
 
 # Kernels that use the indices they are given without checking them all.
 _UNCHECKED = re.compile(
@@ -39,6 +41,10 @@ class Fatal(RuntimeError):
 
 class TooLarge(RuntimeError):
     """The op would pass the limit on memory or time."""
+
+
+class Endless(TooLarge):
+    """On these values, a loop may never end."""
 
 
 def in_child(call: Callable[[], Any]) -> Any:
@@ -92,16 +98,24 @@ def _operands(args: Any) -> Iterator[Any]:
 
 
 class Guarded(ReplayMode):
-    """Checks each op before it runs, fills uninitialised memory with `filler`, and counts the work done."""
+    """Checks each op before it runs, fills uninitialised memory with `filler`, and counts the work done.
 
-    def __init__(self, filler: float = 0) -> None:
+    Random ops draw from `own`, if there is one, in place of the process's generator.
+    """
+
+    def __init__(self, filler: float = 0, own: torch.Generator | None = None) -> None:
         super().__init__()
-        self.filler = filler
+        self.filler, self.own = filler, own
         self.ops: set[OpOverload] = set()
         self.work = 0  # in elements, with a fixed charge for each op
         self.intervened = False  # a run without this mode would not be safe
         self.filled = False
+        self.bodies = 0
         self.generators: dict[int, tuple[torch.Generator, Tensor]] = {}  # those that a side holds, as it found them
+
+    def __enter__(self) -> Self:
+        self.bodies = 0
+        return super().__enter__()
 
     def __exit__(self, *exception: Any) -> None:
         super().__exit__(*exception)
@@ -112,17 +126,27 @@ class Guarded(ReplayMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if not isinstance(func, OpOverload):
-            return func(*args, **kwargs)
+            return self.with_bodies(func, args, kwargs)
         self.ops.add(func)
         self.work += 2000
         if (generator := kwargs.get("generator")) is not None:
             self.intervened = True
             self.generators.setdefault(generator_id(generator), (generator, generator.get_state()))
+        elif self.own is not None and _draws(func):
+            if not any(argument.name == "generator" for argument in schema_of(func).arguments):
+                return self.step_into(func, args, kwargs)
+            self.intervened, kwargs = True, kwargs | {"generator": self.own}
         if func.is_view:
             return self._within_storage(func(*args, **kwargs))
         result = _handler(func)(self, func, args, kwargs)
         self.work += result.numel() if isinstance(result, Tensor) else 0
         return result
+
+    def run_body(self, body: Callable[..., Any], *args: Any) -> Any:
+        self.bodies += 1
+        if self.bodies > MAX_BODIES:
+            raise Endless(f"a replay stops after {MAX_BODIES} steps of control flow")
+        return super().run_body(body, *args)
 
     def _within_storage(self, view: Any) -> Any:
         if isinstance(view, Tensor) and view.layout == torch.strided and view.numel():
@@ -197,6 +221,13 @@ class Guarded(ReplayMode):
         device, (cpu_args, cpu_kwargs) = args[0].device, _on_cpu((args, kwargs))
         result = in_child(lambda: func(*cpu_args, **cpu_kwargs))
         return tree_map(lambda x: x.to(device) if isinstance(x, Tensor) else x, result)
+
+
+@functools.cache
+def _draws(func: OpOverload) -> bool:
+    """On the CPU, where the fused attention kernel has no dropout."""
+    name = name_of(func)
+    return (torch.Tag.nondeterministic_seeded in func.tags and "attention" not in name) or "inductor_rand" in name
 
 
 def _on_cpu(values: Any) -> Any:

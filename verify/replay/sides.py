@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from fxproof.verify.replay._torch import tree_leaves, tree_map
+from fxproof.verify.replay.generators import own_generator
 from fxproof.verify.replay.observation import (
     Difference,
     Observation,
@@ -24,7 +25,7 @@ from fxproof.verify.replay.observation import (
     rounding_error,
 )
 from fxproof.verify.replay.rounding import ContiguousLinear, Positionless, Widened, positionless_kernel, widen
-from fxproof.verify.replay.safety import Fatal, Guarded, TooLarge
+from fxproof.verify.replay.safety import Endless, Fatal, Guarded, TooLarge
 from fxproof.verify.verdict import Contract
 
 _FILLERS = (1, -1, 1e4, math.nan)
@@ -49,6 +50,7 @@ class Sides:
     final_outputs: bool = True
     output_strides: bool = True
     admits: Callable[[Sequence[Any]], bool] = lambda args: True  # the premises that only a run can check
+    transparent: bool = False  # both sides are: see `is_transparent`
     work: int = 0  # of every run so far
     runs: int = 0  # how often both sides ran
     ops: set[Any] = dataclasses.field(default_factory=set)
@@ -72,7 +74,7 @@ class Sides:
             return found
         # Composite ops take other routes under a dispatch mode, and a side may keep state of its own.
         again = self._observe(args)
-        repeatable = self._compare(again[0], observe(self.before, args, state=self.state)) is None
+        repeatable = self._compare(again[0], self._run(self.before, args, ())) is None
         return self._compare(*again) if repeatable else None
 
     @property
@@ -87,9 +89,8 @@ class Sides:
     def _observe(self, args: Sequence[Any], *modes: Any) -> tuple[Observation, Observation]:
         before = self._run(self.before, args, modes)
         if before.error:
-            raise Rejected(
-                f"before raises {describe_error(before.error)}", None if _cannot_run(before.error) else before.error
-            )
+            hopeless = _cannot_run(before.error) and not isinstance(before.error, Endless)
+            raise Rejected(f"before raises {describe_error(before.error)}", None if hopeless else before.error)
         after = self._run(self.after, args, modes)
         if after.error and _cannot_run(after.error):
             raise Rejected(f"after cannot be run: {describe_error(after.error)}")
@@ -103,7 +104,10 @@ class Sides:
                     stack.enter_context(mode)
                 return fn(*copies)
 
-        run = observe(call, args, state=self.state)
+        own = own_generator(self.transparent)
+        if modes:
+            modes[0].own = own
+        run = observe(call, args, state=self.state, own=own)
         if modes:
             self.work += modes[0].work * (4 if modes[1:] else 1)
             self.ops |= modes[0].ops if len(modes) == 1 else set()  # the other modes run ops of their own
@@ -141,14 +145,10 @@ class Sides:
         # A constant may have been rounded to the inputs' type. Only a large difference must stay large.
         tolerance = 16 * max(torch.finfo(coarsest).eps, _NUDGED) if found.rounding else rounding_error(coarsest)
         modes = [Widened(nudge) for nudge in (0, 1, -1)]
-        default = torch.get_default_dtype()
         try:
-            torch.set_default_dtype(torch.float64)
             runs = [self._observe(tree_map(widen, args), Guarded(), mode) for mode in modes]
         except Rejected:
             return None
-        finally:
-            torch.set_default_dtype(default)
         if modes[0].read_bits or (self.contract is Contract.FAST and modes[0].left_the_reals):
             return None
         if not all(map(torch.equal, *(run.generators for run in runs[0]))) and not runs[0][1].error:

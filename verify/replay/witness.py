@@ -16,6 +16,7 @@ from torch import fx
 
 from fxproof.verify.replay._torch import trace_real
 from fxproof.verify.replay.form import Form
+from fxproof.verify.replay.generators import own_generator
 from fxproof.verify.replay.observation import Difference, Observation, compare, copy_arguments, leaves_by_path, observe
 from fxproof.verify.replay.parting import parting
 from fxproof.verify.replay.reproducer import reproducer
@@ -92,11 +93,13 @@ class Witness(Counterexample):
             return list(leaves_by_path(side(*self.form.arguments(varying))).values())
 
         def run(fn: Callable[..., Any]) -> Observation:
+            own = own_generator(self.sides.transparent)
+
             def guarded(*varying: Any) -> list[Any]:
-                with Guarded():
+                with Guarded(own=own):
                     return list(leaves_by_path(fn(*varying)).values())
 
-            return observe(guarded, self._varying, state=self.sides.state)
+            return observe(guarded, self._varying, state=self.sides.state, own=own)
 
         real = run(flat)
         if gm is not None and (gm is side or compare(real, run(gm), "exact") is None):

@@ -16,6 +16,7 @@ from fxproof.verify.arith.terms import Bool, Term, le, symbol
 from fxproof.verify.equivalence import prove_equivalent
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, form_of_graph, value_of, with_unknown_offsets
+from fxproof.verify.replay.generators import is_transparent
 from fxproof.verify.replay.observation import describe_error
 from fxproof.verify.replay.parting import Stepper
 from fxproof.verify.replay.search import Search
@@ -180,6 +181,7 @@ class _Question:
             self.options["final_outputs"],
             self.options["output_strides"],
             functools.partial(self._meets_assertions, form),
+            transparent=is_transparent(self.before) and is_transparent(self.after),
         )
         return Search(sides, form, self.premises, graphs, gross=self.gross, overlap=self.options["overlap"])
 

@@ -85,6 +85,7 @@ class RegionSearch:
             return None
         # Only the whole graph can tell whether a region's strides and aliasing are seen.
         sides = Sides(_copying(old), _copying(new), contract, state_of([old, new]), output_strides=False)
+        sides.transparent = self.whole.sides.transparent
         search = Search(sides, form, premises, [old, new], gross=True, overlap=False)
         if not search.quick(trials=4) and (persist or search.best):
             search.thorough(self.effort / 4)

@@ -7,7 +7,7 @@ import logging
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,9 +19,12 @@ from torch.overrides import TorchFunctionMode
 
 from fxproof.verify.arith.terms import Term, le, symbol
 from fxproof.verify.replay import _torch
+from fxproof.verify.replay._torch_modes import compile_lock
 from fxproof.verify.replay.form import Form, TensorForm, is_data_dependent
-from fxproof.verify.replay.observation import Path, describe_error, leaves_by_path, output_name, seeded
+from fxproof.verify.replay.generators import is_transparent, seeded
+from fxproof.verify.replay.observation import Path, describe_error, leaves_by_path, output_name
 from fxproof.verify.shapes.shape_env import SIZE_ARITHMETIC
+from fxproof.verify.validating.held_reads import contents_hidden
 
 _UNUSUAL_SEED = 0x5EED_F00D
 _TRACED = Tensor | torch.SymInt | torch.SymBool | torch.SymFloat | int | float
@@ -54,7 +57,7 @@ def trace(fn: Callable[..., Any], form: Form, point: Mapping[str, int]) -> Trace
 
     def flat(*fakes: Any) -> tuple[Any, ...]:
         _torch.watch_symbolic_arithmetic(note_divisor)
-        with flow:
+        with flow, contents_hidden():
             results.update(leaves_by_path(fn(*form.arguments(fakes))))
         for path, leaf in results.items():
             if not isinstance(leaf, _TRACED | _PLAIN):
@@ -62,13 +65,12 @@ def trace(fn: Callable[..., Any], form: Form, point: Mapping[str, int]) -> Trace
         return tuple(leaf for leaf in results.values() if isinstance(leaf, _TRACED))
 
     try:
-        with _quietly(), seeded(_UNUSUAL_SEED), torch.set_grad_enabled(torch.is_grad_enabled()):
+        # make_fx patches torch for the whole process, which is why Dynamo too traces under this lock.
+        with compile_lock, _quietly(), torch.set_grad_enabled(torch.is_grad_enabled()):
             with mode:
                 fakes = _fakes(form, point, env)
-            generator = torch.get_rng_state()
-            gm = _torch.trace_symbolic(flat, mode, fakes)
-            if not torch.equal(generator, torch.get_rng_state()):
-                raise Untraceable("it sets the state of the random generator, which a graph does not record")
+            with nullcontext() if is_transparent(fn) else _generator_untouched():
+                gm = _torch.trace_symbolic(flat, mode, fakes)
     except Untraceable:
         raise
     except Exception as error:
@@ -136,6 +138,15 @@ class _GradientStops(TorchFunctionMode):
             operands = _torch.tree_leaves((args, kwargs))
             self.stops += reads_values and any(isinstance(x, Tensor) and x.requires_grad for x in operands)
         return result
+
+
+@contextmanager
+def _generator_untouched() -> Iterator[None]:
+    with seeded(_UNUSUAL_SEED):
+        state = torch.get_rng_state()
+        yield
+        if not torch.equal(state, torch.get_rng_state()):
+            raise Untraceable("it sets the state of the random generator, which a graph does not record")
 
 
 @contextmanager

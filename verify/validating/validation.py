@@ -18,6 +18,7 @@ from fxproof.verify.replay._torch import nesting_of, outside_compile, storage_id
 from fxproof.verify.replay.form import Form, fixed_arguments, form_of_example
 from fxproof.verify.replay.gradients import gradient_witness
 from fxproof.verify.replay.observation import describe_error, leaves_by_path
+from fxproof.verify.replay.safety import Endless
 from fxproof.verify.replay.search import Search
 from fxproof.verify.replay.sides import Rejected, Sides
 from fxproof.verify.replay.trials import Trial
@@ -91,7 +92,7 @@ def _validate(
     try:
         search.attempt(Trial(form.hints, tree_leaves(args), shared=len(set(storages)) < len(storages)))
     except Rejected as rejection:
-        if rejection.error is not None:
+        if rejection.error is not None and not isinstance(rejection.error, Endless):
             raise BadInput(f"before raises {describe_error(rejection.error)} on the example") from None
     search.quick()
     verdict = None if search.refuted else pair.gradient_verdict(search)
