@@ -13,9 +13,9 @@ def _version() -> str | None:
     if loaded := getattr(sys.modules.get("torch"), "__version__", None):
         return str(loaded)
     spec = find_spec("torch")
-    return (
-        runpy.run_path(str(Path(spec.origin).with_name("version.py")))["__version__"] if spec and spec.origin else None
-    )
+    if not (spec and spec.origin):
+        return None
+    return runpy.run_path(str(Path(spec.origin).with_name("version.py")))["__version__"]
 
 
 _found = _version()
