@@ -17,22 +17,36 @@ _SWITCHES = {
 }
 
 
+class _Off(int):
+    """False, with the user's setting inside: `config.patch` reads an option, and writes that back when it ends."""
+
+    hidden: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bool, (False,)
+
+
 class _Switches:
     def __init__(self) -> None:
         self.off = False
-        self.entries: list[tuple[Any, Any]] = []  # each with the value that the environment forces on it
+        self.options: list[tuple[Any, str, Any]] = []  # each with the value that the environment forces on it
         for name in _SWITCHES:
             when_imported(name, self.add)
 
     def add(self, config: ModuleType) -> None:
-        entries = [config._config[name] for name in _SWITCHES[config.__name__]]
-        self.entries += [(entry, entry.env_value_force) for entry in entries]
+        self.options += [(config, name, config._config[name].env_value_force) for name in _SWITCHES[config.__name__]]
         self.turn(self.off)
 
     def turn(self, off: bool) -> None:
         self.off = off
-        for entry, forced in self.entries:
-            entry.env_value_force = False if off else forced
+        for config, name, forced in self.options:
+            entry = config._config[name]
+            entry.env_value_force = forced
+            if isinstance(setting := getattr(config, name), _Off):
+                setattr(config, name, setting := setting.hidden)
+            if off:
+                entry.env_value_force = _Off()
+                entry.env_value_force.hidden = setting
 
 
 _switches = functools.cache(_Switches)

@@ -4,13 +4,12 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, Self
+from typing import Any
 
 import sympy
 import torch
 from torch import Tensor, fx
 from torch._dispatch.python import no_python_dispatcher
-from torch._dynamo import eval_frame
 from torch._dynamo.source import ConstantSource
 from torch._guards import tracing
 from torch._ops import HigherOrderOperator, OpOverload
@@ -18,7 +17,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx._lazy_graph_module import _LazyGraphModule as LazyGraphModule
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map, tree_unflatten
 
 from fxproof.verify._torch import backed_hints, schema_of, storage_id
@@ -38,7 +37,6 @@ __all__ = [
     "tree_unflatten",
 ]
 
-_EAGER = eval_frame.DynamoStance("force_eager")
 # Where make_fx can, it skips noting which torch function made each node.
 _QUICKER = dict.fromkeys({"_disable_torch_fn_metadata_mode"} & inspect.signature(make_fx).parameters.keys(), True)
 
@@ -93,20 +91,6 @@ def outside_compile() -> Iterator[None]:
     """Steps out of the fake mode and the tracing context of a compile that is under way."""
     with _disable_current_modes(), tracing(None), no_python_dispatcher(), fx.traceback.preserve_node_meta(False):
         yield
-
-
-class ReplayMode(TorchDispatchMode):
-    """Dynamo gives up for good on code that it meets under a dispatch mode, so it is kept out while one is on."""
-
-    supports_higher_order_operators = True
-
-    def __enter__(self) -> Self:
-        self._stance, eval_frame._stance = eval_frame._stance, _EAGER
-        return super().__enter__()
-
-    def __exit__(self, *exception: Any) -> None:
-        eval_frame._stance = self._stance
-        super().__exit__(*exception)
 
 
 class _NamingEnv(ShapeEnv):
