@@ -110,4 +110,4 @@ class Fork:
             meta = torch.empty(0, dtype=tensor.dtype, device="meta")
             with in_kernel_invocation_manager(self.mode):
                 meta.set_(self._storages[storage._cdata], offset, sizes, strides)
-            return FakeTensor(self.mode, meta, tensor.device, requires_grad=tensor.requires_grad)
+            return FakeTensor(self.mode, meta.requires_grad_(tensor.requires_grad), tensor.device)
