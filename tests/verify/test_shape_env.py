@@ -6,7 +6,7 @@ import sympy
 import torch
 from torch.export import Dim, export
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, eval_is_non_overlapping_and_dense
 from torch.utils._sympy import functions as F
 from torch.utils._sympy.printers import PythonPrinter
 
@@ -18,6 +18,15 @@ from fxproof.verify.shapes.shape_env import MAX_SIZE, Untranslatable, premises_o
 
 a, b = sympy.symbols("a b", integer=True)
 m, n = sympy.symbols("m n", integer=True, positive=True)
+
+
+GUARD_NAMES = SYMPY_INTERP | {
+    "Where": lambda test, x, y: x if test else y,
+    # Torch 2.10's own entry does not take the flat arguments that its printer writes.
+    "IsNonOverlappingAndDenseIndicator": lambda *xs: eval_is_non_overlapping_and_dense(
+        xs[: len(xs) // 2], xs[len(xs) // 2 :]
+    ),
+}
 
 
 def traced(fn, *shapes):
@@ -54,9 +63,7 @@ def test_terms_mean_what_a_guard_would_compute(expr):
     for x, y in itertools.product(range(-5, 6), repeat=2):
         if y:
             point = {"a": x, "b": y}
-            assert Evaluator(point).value(term) == eval(
-                code, {**SYMPY_INTERP, "Where": lambda test, x, y: x if test else y}, point
-            ), point
+            assert Evaluator(point).value(term) == eval(code, dict(GUARD_NAMES), point), point
 
 
 @pytest.mark.parametrize("value", [a / 2, F.PowByNatural(2, a), F.IntTrueDiv(a, b), sympy.Symbol("z", real=True), 1.0])

@@ -178,14 +178,22 @@ def test_ops_that_are_not_known_to_be_pure_stay():
         assert attempt(lambda x, fn=fn: fn(x) - fn(x), op, earlier).cause is Cause.NO_MEANING
 
 
-def test_an_assertion_is_a_premise_but_not_for_what_it_is_computed_from():
+@pytest.mark.parametrize("op", [aten.clamp_max.default, aten.slice.Tensor], ids=str)
+def test_an_assertion_is_a_premise_but_not_for_what_it_is_computed_from(op):
     def checked(x):
         rows = x.nonzero()
         torch._check(rows.size(0) <= 30)
-        return aten.slice(rows, 0, 0, 30) * 2
+        return (op(rows, 0, 0, 30) if op is aten.slice.Tensor else op(torch.arange(rows.size(0)), 30)) * 2
 
-    assert attempt(checked, aten.slice.Tensor).proved
-    assert not attempt(checked, aten.slice.Tensor, asserted=False).proved
+    # Torch 2.10 gives the slice a data-dependent size of its own, and a node that binds one stays.
+    binds = any(
+        node.meta.get("unbacked_bindings")
+        for node in make_fx(checked, tracing_mode="symbolic")(torch.randn(3, 4)).graph.find_nodes(
+            op="call_function", target=op
+        )
+    )
+    assert attempt(checked, op).proved != binds
+    assert not attempt(checked, op, asserted=False).proved
 
 
 def test_a_detach_stays_while_gradients_flow():

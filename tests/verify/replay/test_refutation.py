@@ -21,6 +21,8 @@ from fxproof.verify.replay.safety import Fatal, Guarded, TooLarge, in_child
 from fxproof.verify.replay.sizes import Sizes
 
 aten = torch.ops.aten
+# An older torch's fake kernel guards on the very branch that hides the fault. The verdict must then show that premise.
+PREMISE_BEFORE_TORCH = {"diagonal_as_step": "2.13", "pool_rounds_down": "2.13"}
 
 
 @pytest.mark.parametrize("pair", hidden_faults.PAIRS, ids=lambda pair: pair.name)
@@ -28,6 +30,9 @@ def test_a_fault_that_the_example_hides_is_found(pair):
     assert differ(pair.before, pair.after, pair.example()) is None
     assert differ(pair.before, pair.after, pair.witness())
     verdict = validate(pair.before, pair.after, pair.example())
+    if torch.__version__ < PREMISE_BEFORE_TORCH.get(pair.name, "0") and verdict.status != "refuted":
+        assert not all(eval(premise, {"x": pair.witness()[0]}) for premise in verdict.assumed), verdict
+        return
     assert verdict.status == "refuted", verdict
     assert differ(pair.before, pair.after, verdict.counterexample.inputs)
 
