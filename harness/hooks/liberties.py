@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from fxproof.harness.hooks import _torch_aot
 from fxproof.harness.hooks.recording import NodeState, Recording, lowered
 from fxproof.harness.hooks.rewrites import AFTER_AOT, Rewrite, Stage
 from fxproof.verify.validating.settling import RewriteVerdict
@@ -35,19 +36,22 @@ def make_eager(gm: GraphModule, stage: Stage | None) -> None:
             if isinstance(call, Node) and re.fullmatch(r"aten\._foreach_\w+_\.\w+", str(call.target)):
                 item.replace_all_uses_with(call.args[0][index])  # type: ignore[index]
                 gm.graph.erase_node(item)
-    if stage is Stage.JOINT:
-        # Autograd promises nothing of a gradient's strides or storage.
+        for node, plan in _torch_aot.reinplacing_plans(gm.graph).items():
+            node.target, node.args = _torch_aot.planned_call(node.target), (*node.args, plan)
+    if stage in AFTER_AOT:
         output = gm.graph.output_node()
-        gradients = {k for k, role in enumerate(output.meta.get("desc") or ()) if role and role.is_grad()}
-        if gradients:
+        hidden = _torch_aot.regenerated_outputs(output)
+        if stage is Stage.JOINT:  # autograd promises nothing of a gradient's strides or storage
+            hidden |= {k for k, role in enumerate(output.meta.get("desc") or ()) if role and role.is_grad()}
+        if hidden:
             with gm.graph.inserting_before(output):
                 values = enumerate(output.args[0])  # type: ignore[arg-type]
-                output.args = ([_dense_copy(x, k) if k in gradients and x is not None else x for k, x in values],)
+                output.args = ([_dense_copy(x, k) if k in hidden and x is not None else x for k, x in values],)
 
 
 def _dense_copy(node: Any, position: int) -> Node:
     dense = {"memory_format": torch.contiguous_format}
-    return node.graph.create_node("call_function", aten.clone.default, (node,), dense, f"gradient_{position}")
+    return node.graph.create_node("call_function", aten.clone.default, (node,), dense, f"output_{position}")
 
 
 def views_to_reshapes(*graphs: GraphModule) -> bool:

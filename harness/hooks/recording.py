@@ -15,6 +15,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.passes.infra.pass_base import PassResult
 
 from fxproof.harness import _torch
+from fxproof.harness.hooks._torch_aot import reinplacing_plans
 from fxproof.verify.ordering import inputs_first
 
 Subject = GraphModule | Graph
@@ -152,6 +153,7 @@ class Recording:
         self.subject, self.graph = subject, graph_of(subject)
         self.states = list(map(NodeState.of, self.graph.nodes))
         self.constants = _constants(self.graph.owning_module, self.states)
+        self.plans = reinplacing_plans(self.graph)
 
     def with_states(self, states: list[NodeState], constants: dict[str, Constant]) -> Recording:
         variant = copy.copy(self)
@@ -159,9 +161,9 @@ class Recording:
         return variant
 
     def is_current(self) -> bool:
-        """Whether the graph still computes as recorded. Names and metadata do not count."""
+        """Whether the graph still computes as recorded. Names do not count, nor does other metadata than the plans."""
         graph = graph_of(self.subject)
-        if len(graph.nodes) != len(self.states):
+        if len(graph.nodes) != len(self.states) or reinplacing_plans(graph) != self.plans:
             return False
         for state, node in zip(self.states, graph.nodes, strict=True):
             untouched = state.args is node.args and state.kwargs is node.kwargs and state.target is node.target

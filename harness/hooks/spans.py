@@ -109,6 +109,8 @@ def watch(name: str, graph: Any, run: Callable[[], T], stage: Stage | None = Non
     subject = subject_in(graph) if watcher else None
     if watcher is None or subject is None:
         return run()
+    if (parent := _enclosing(subject)) and parent.name == name and parent.stage:
+        return run()  # one of Inductor's passes whose patterns have no names of their own is one rewrite
     span = Span.open(watcher, name, subject, stage)
     try:
         result = run()

@@ -25,7 +25,7 @@ from fxproof.verify.replay.trials import nodes_of
 from fxproof.verify.shapes.shape_env import MAX_SIZE, Untranslatable, premises_of, term_of
 from fxproof.verify.snapshots import changed_nodes, identical, snapshot, source_line, unbound_symbol
 from fxproof.verify.validating.branches import Prover, equations_first, narrowing
-from fxproof.verify.validating.held import align, state_of
+from fxproof.verify.validating.held import align, spell_out_literals, state_of
 from fxproof.verify.validating.large_graphs import RegionSearch
 from fxproof.verify.validating.lowering import is_from_dynamo, is_python_level, pin_floats
 from fxproof.verify.validating.settling import (
@@ -188,6 +188,8 @@ class _Question:
     def _prove_directly(self) -> Verdict:
         before, after = self.before, self.after
         if any(node.op == "get_attr" for gm in (before, after) for node in gm.graph.nodes):
+            for gm in (before, after):
+                spell_out_literals(gm)
             align(before, after)
         try:
             with torch.set_grad_enabled(self.grad_enabled):
