@@ -99,6 +99,7 @@ class Metadata:
         """Inferred afresh where that is possible, since `meta` may be stale."""
         inferable = isinstance(form.op, OpOverload) and form.effect not in (Effect.UNKNOWN, Effect.ASSERTION)
         certain_strides = all(map(is_expressible, form.layouts)) and not isinstance(form.gap, Undecided)
+        certain_strides = certain_strides and not has_doubtful_strides(form)
         if inferable and certain_strides and not node.meta.get("unbacked_bindings"):
             if form not in self._inferred:
                 self._inferred[form] = self.inferred(form)
@@ -107,7 +108,7 @@ class Metadata:
         if "val" not in node.meta:
             return None if form.effect is Effect.ASSERTION else Foreign()
         results = mapped(node.meta["val"], lambda x: self._described(x, self._as_traced))
-        if certain_strides and not has_doubtful_strides(form):
+        if certain_strides:
             return results
         seen = [x.sizes + x.strides for x in form.layouts]
         rule = f"{form.name} {next(self._unnamed)}"

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxproof.verify._torch import OpOverload, call_bound, outside_modes
+from fxproof.verify._torch import OpOverload, call_bound, outside_modes, schema_of
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import Term, subterms, symbols
 from fxproof.verify.elements.values import unknown
 from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped
-from fxproof.verify.ops.effects import Effect, changes_metadata, is_composite, written_arguments
+from fxproof.verify.ops.effects import WRONG_FAKE_STRIDES, Effect, changes_metadata, is_composite, written_arguments
 from fxproof.verify.ops.table import ZeroSign, means, signature
 from fxproof.verify.ops.views import alias
 from fxproof.verify.scope import known, scope
@@ -80,9 +80,10 @@ def _may_return_an_operand(node: fx.Node) -> bool:
 
 
 def has_doubtful_strides(form: Form) -> bool:
-    """Torch's fake kernels for rarer ops are reliable only on contiguous operands."""
+    """Torch's fake kernels for rarer ops, and for some listed ones, are reliable only on contiguous operands."""
     is_rare = getattr(form.op, "namespace", "") == "aten" and form.effect is Effect.UNKNOWN and not form.may_write
-    return is_rare and not all(known(is_contiguous(x)) for x in form.layouts)
+    is_listed = isinstance(form.op, OpOverload) and schema_of(form.op).name in WRONG_FAKE_STRIDES
+    return (is_rare or is_listed) and not all(known(is_contiguous(x)) for x in form.layouts)
 
 
 def symbols_in(values: Any) -> list[Term]:

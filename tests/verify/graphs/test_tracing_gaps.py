@@ -254,3 +254,18 @@ def test_whether_contiguous_copies_can_depend_on_data():
 
     sides = side(torch.Tensor.contiguous), side(lambda x: x.clone(memory_format=torch.contiguous_format))
     assert not validate(*sides, (torch.tensor([[7778, 1]] * 3),)).proved
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x, row: torch.poisson(x),
+        lambda x, row: aten._native_batch_norm_legit_no_training(x, row, row, row, row, 0.1, 1e-5)[0],
+    ],
+)
+def test_a_copy_stays_where_only_the_fake_kernel_keeps_the_operands_strides(op):
+    def fn(x, row):
+        return op(x.transpose(1, 2), row).transpose(1, 2).clone(memory_format=torch.contiguous_format).view(-1)
+
+    args = torch.rand(2, 4, 3), torch.rand(3)
+    assert differ(fn, optimized(traced(fn, *args)), args) is None
