@@ -58,9 +58,9 @@ def remark_on(
 class Attempts:
     """Use it in a `with` block, inside the rewriter's."""
 
-    def __init__(self, rewriter: Rewriter, *, exported: bool = False, can_emit: CanEmit | None = None) -> None:
+    def __init__(self, rewriter: Rewriter, can_emit: CanEmit | None = None) -> None:
         self.rewriter, self.can_emit = rewriter, can_emit
-        self.context = matching.Context(rewriter, exported, {}, {})
+        self.context = matching.Context(rewriter, {}, {})
         self.folds_symbolic = folds_symbolic_sizes()
         self._tried_together: set[tuple[Any, ...]] = set()
 
@@ -143,7 +143,7 @@ class Attempts:
         for call in plan.added if self.can_emit else ():
             if not self._emits(call.target, self.rewriter.is_kernel(call)):
                 return f"the back end cannot compile {call.target}"
-        for old, new in plan.replacements.items() if self.context.exported else ():
+        for old, new in plan.replacements.items() if self.rewriter.is_exported else ():
             has_own_name = isinstance(new, Call) or (isinstance(new, Node) and new.op == "call_function")
             if is_returned(old) and (not has_own_name or (isinstance(new, Node) and is_returned(new))):
                 return f"the exported program's signature names {old.name}"

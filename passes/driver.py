@@ -63,9 +63,10 @@ def optimize(
     for graph in [*(_bodies(module) if subgraphs else ()), module] if rules or watching else ():
         is_root = graph is module
         run = _Run(graph, audit, [observer for observer in watching if hasattr(observer, "attempted")])
-        setting = dict(final_outputs=final_outputs and is_root, asserted=is_root)
         with run.interrupts:
-            run.go(rules, shut_down, can_emit, exported=exported, **setting)
+            run.go(
+                rules, shut_down, can_emit, exported=exported, final_outputs=final_outputs and is_root, asserted=is_root
+            )
     for observer in watching:
         observer.finished(module, audit)
     return audit
@@ -112,15 +113,13 @@ class _Run:
         rules: Sequence[Rule],
         shut_down: Sequence[Rule],
         can_emit: CanEmit | None,
-        *,
-        exported: bool,
         **setting: bool,
     ) -> None:
         stack = ExitStack()
-        self.adviser = cache(partial(_adviser, self.gm, self.audit.contract, can_emit, exported, setting))
+        self.adviser = cache(partial(_adviser, self.gm, self.audit.contract, can_emit, setting))
         try:
             self.rewriter = stack.enter_context(Rewriter(self.gm, self.audit.contract, **setting))
-            self.attempts = stack.enter_context(Attempts(self.rewriter, exported=exported, can_emit=can_emit))
+            self.attempts = stack.enter_context(Attempts(self.rewriter, can_emit))
             self._sweep([rule for rule in rules if not rule.last], rules_after=())
             self._sweep([rule for rule in rules if rule.last], rules_after=rules)
             self._sweep(shut_down, rules_after=(), is_shut_down=True)
@@ -196,7 +195,7 @@ class _Run:
     def _apply(self, remark: Remark) -> list[Node]:
         plan = remark.attempt.plan
         operands = dict.fromkeys(x for node in plan.removed for x in node.all_input_nodes)
-        output = self.gm.graph.output_node() if self.attempts.context.exported else None
+        output = self.gm.graph.output_node() if self.rewriter.is_exported else None
         returned = _leaves(output) if any(map(is_returned, plan.replacements)) else []
         with self.interrupts.held():
             touched = self.rewriter.apply(plan)

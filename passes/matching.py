@@ -41,7 +41,6 @@ class Context(NamedTuple):
     """The graph that the rules are being tried on."""
 
     rewriter: Rewriter
-    exported: bool
     notes: dict[Any, Any]  # what rules remember from one node to the next
     traced_sizes: dict[tuple[Int, ...], list[int]]
 
@@ -141,7 +140,7 @@ def is_pointwise(op: Any) -> bool:
 def cast(x: Expr, to: torch.dtype) -> Expr:
     if dtype(x) is to:
         return x
-    if current.get().exported:  # an exported program keeps to ATen
+    if rewriter().is_exported:  # an exported program keeps to ATen
         return Call(aten._to_copy.default, x, dtype=to)
     return Call(prims.convert_element_type.default, x, to)
 

@@ -39,9 +39,10 @@ class Adviser:
     """For the skips of one graph, as the driver left it."""
 
     def __init__(
-        self, gm: GraphModule, contract: Contract, can_emit: CanEmit | None, exported: bool, setting: Mapping[str, bool]
+        self, gm: GraphModule, contract: Contract, can_emit: CanEmit | None, setting: Mapping[str, bool]
     ) -> None:
-        self.gm, self.contract, self.can_emit, self.exported, self.setting = gm, contract, can_emit, exported, setting
+        self.gm, self.contract, self.can_emit, self.setting = gm, contract, can_emit, setting
+        self.exported = setting["exported"]
         self._rewriters: dict[Contract, Rewriter] = {}
         self._judges: dict[Any, Judge] = {}
         self._conditions: dict[Any, list[Term] | None] = {}
@@ -65,7 +66,7 @@ class Adviser:
         if key not in self._judges:
             self._judges[key] = Judge(rewriter.model.scope, rewriter.model.asserted).assuming(assume)
         rewriter.judge = self._judges[key]
-        attempts = Attempts(rewriter, exported=self.exported, can_emit=self.can_emit)
+        attempts = Attempts(rewriter, self.can_emit)
         with rewriter.model.scope.entered(), attempts:
             again = attempts.best(remark.attempt.rule, remark.attempt.node)
         return again is not None and again.ruling is Outcome.APPLIED

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from fxproof.verify.ordering import inputs_first
 from fxproof.verify.replay._torch import LazyGraphModule, tree_leaves
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
@@ -44,22 +45,10 @@ def attribute(gm: fx.GraphModule, node: fx.Node) -> Any:
 
 def in_order(graph: fx.Graph) -> Iterable[fx.Node]:
     """The nodes as they stand, except that one which comes before its input waits for it."""
-    placed: dict[fx.Node, None] = {}
-    waiting: dict[fx.Node, list[fx.Node]] = {}
-    for first in graph.nodes:
-        stack = [first] if first.op != "output" else []
-        while stack:
-            node = stack.pop()
-            if missing := next((x for x in node.all_input_nodes if x not in placed), None):
-                waiting.setdefault(missing, []).append(node)
-            else:
-                placed[node] = None
-                stack += reversed(waiting.pop(node, ()))
-    outputs = graph.find_nodes(op="output")
-    stuck = [*waiting, *(x for node in outputs for x in node.all_input_nodes if x not in placed)]
-    if stuck:
-        raise ValueError(f"the node {stuck[0].name} depends on itself, or is used and is not in the graph")
-    return [*placed, *outputs]
+    inputs = {node: node.all_input_nodes for node in graph.nodes}
+    if lost := next((x for used in inputs.values() for x in used if x not in inputs), None):
+        raise ValueError(f"the node {lost.name} is used and is not in the graph")
+    return inputs_first(inputs)
 
 
 def _key(x: Any) -> Any:

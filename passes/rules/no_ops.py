@@ -12,7 +12,6 @@ from fxproof.passes.matching import (
     arguments,
     aten,
     cast,
-    current,
     dtype,
     expand,
     is_tensor,
@@ -77,7 +76,7 @@ def idle_dropout(x: Node) -> Proposal:
 @rule(aten.detach.default, aten.alias.default, prims.view_of.default, aten.lift_fresh.default)
 def fold_detach(x: Node, *, node: Node) -> Proposal:
     """An alias is its input. An exported program has yet to meet autograd, which does see a detach."""
-    return None if node.target is aten.detach.default and current.get().exported else x
+    return None if node.target is aten.detach.default and rewriter().is_exported else x
 
 
 @rule(aten.expand.default, aten.expand_as.default)

@@ -17,7 +17,7 @@ from fxproof.verify.graphs.forms import Foreign, agreement, leaves, mapped
 from fxproof.verify.graphs.metadata import is_expressible
 from fxproof.verify.rewriting.model import Held, Model
 from fxproof.verify.scope import Index, NoMeaning
-from fxproof.verify.shapes.shape_env import Untranslatable, term_of
+from fxproof.verify.shapes.shape_env import EXAMPLE_STRIDES, Untranslatable, is_exported, term_of
 from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.verdict import Cause, Contract, Status, Verdict
 
@@ -64,7 +64,9 @@ class GraphFacts:
             raise TypeError("Facts takes a GraphModule, or the graph of one; of an exported program, its graph_module")
         self._model = Model(module, Contract.VALUE)
         asserted = self._model.asserted
-        more = [x for x in dict.fromkeys(self._requirements()) if is_expressible(x) and asserted.plainly(x) is not True]
+        with self._model.scope.entered():
+            required = dict.fromkeys(self._requirements())
+        more = [x for x in required if is_expressible(x) and asserted.plainly(x) is not True]
         self._premises = asserted.extended(more) if more else asserted
 
     def _requirements(self) -> Iterator[Bool]:
@@ -145,6 +147,10 @@ class GraphFacts:
             Status.UNKNOWN: f"whether {statement} is open: {verdict.reason}",
         }[verdict.status]
         return replace(Fact(**vars(verdict)), reason=reason, value=value if verdict.proved else None)
+
+    def _of_strides(self, fact: Fact) -> Fact:
+        """An exported program does not check them."""
+        return replace(fact, assumed=(*fact.assumed, EXAMPLE_STRIDES)) if is_exported(self._model.gm) else fact
 
     def _surely(self, claim: Bool, given: Sequence[Bool] = ()) -> bool:
         """For choosing what to claim. The claim itself goes through `_decide`."""

@@ -21,7 +21,7 @@ _SOFTMAXES = (aten._softmax, aten._log_softmax, aten.softmax, aten.log_softmax)
 class LayoutFacts(GraphFacts):
     @question
     def is_contiguous(self, x: fx.Node) -> Fact:
-        return self._decide(rules.is_contiguous(self._layout(x)), f"{x} is contiguous")
+        return self._of_strides(self._decide(rules.is_contiguous(self._layout(x)), f"{x} is contiguous"))
 
     @question
     def dense_strides(self, shape: Shape) -> Fact:
@@ -64,7 +64,7 @@ class LayoutFacts(GraphFacts):
             if self._surely(implies(long[d], repeats[d])) and not self._surely(implies(long[d], False))
         )
         claim = and_(*(implies(long[d], eq(repeats[d], d in dims)) for d in range(len(sizes))))
-        return self._decide(claim, f"the broadcast dims of {x} are {list(dims)}", dims), sizes
+        return self._of_strides(self._decide(claim, f"the broadcast dims of {x} are {list(dims)}", dims)), sizes
 
     def _runs(self, x: fx.Node, to: Shape | None, *, interleaved: bool) -> Fact:
         found, sizes = self._broadcast(x, to)
@@ -74,7 +74,7 @@ class LayoutFacts(GraphFacts):
         gaps = [sizes[d] for d in range(min(dims, default=0), max(dims, default=0)) if d not in dims]
         claim = or_(*(ne(size, 1) for size in gaps)) if interleaved else and_(bool(dims), *(eq(n, 1) for n in gaps))
         kind = "interleaved" if interleaved else "adjacent"
-        return self._decide(claim, f"the broadcast dims {list(dims)} of {x} are {kind}", dims)
+        return self._of_strides(self._decide(claim, f"the broadcast dims {list(dims)} of {x} are {kind}", dims))
 
     @question
     def last_dim_bytes_multiple_of(self, x: fx.Node, n: int = 32) -> Fact:
@@ -114,7 +114,9 @@ class LayoutFacts(GraphFacts):
             if getattr(inputs.target, "overloadpacket", None) not in (aten.cat, aten.concat, aten.concatenate):
                 raise TypeError(f"{inputs} is not a cat")
             inputs = inputs.args[0] if inputs.args else inputs.kwargs["tensors"]  # type: ignore[assignment]
-        shapes = [sizes for sizes in map(self.sizes, inputs) if sizes != (0,)]  # type: ignore[arg-type]  # cat skips those
+        shapes = [*map(self.sizes, inputs)]  # type: ignore[arg-type]
+        if any(len(sizes) != 1 for sizes in shapes):
+            shapes = [sizes for sizes in shapes if sizes != (0,)]  # cat skips those
         if len({len(sizes) for sizes in shapes}) > 1:
             return self._decide(False, "the inputs have one rank")
         same = [and_(*(eq(column[0], size) for size in column)) for column in zip(*shapes, strict=True)]

@@ -95,7 +95,7 @@ class SizeFacts(GraphFacts):
         layout = self._layout(x)  # type: ignore[arg-type]
         count = terms.mul(*layout.sizes)
         fits = and_(le(count, INT32_MAX), or_(eq(count, 0), le(reach(layout), INT32_MAX)))
-        return self._decide(fits, f"{x} can be indexed in int32")
+        return self._of_strides(self._decide(fits, f"{x} can be indexed in int32"))
 
     @question
     def tiles(self, size: Size, tile: Size) -> Fact:

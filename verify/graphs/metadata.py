@@ -15,7 +15,6 @@ from fxproof.verify._torch import (
     FakeTensor,
     FakeTensorMode,
     OpOverload,
-    backed_hints,
     call_bound,
     expression_as_traced,
     fake_tensor,
@@ -28,7 +27,7 @@ from fxproof.verify.graphs.tracing_gaps import Doubtful, has_doubtful_strides, h
 from fxproof.verify.ops.effects import Effect, written_arguments
 from fxproof.verify.scope import Undecided, surely
 from fxproof.verify.shapes.fork import Fork
-from fxproof.verify.shapes.shape_env import Untranslatable, shape_env_of, sympy_of, term_of
+from fxproof.verify.shapes.shape_env import Untranslatable, shape_env_of, sympy_of, term_of, traced_values
 from fxproof.verify.tensors.layout import Layout, dense_order, reach, unknown_strides
 
 _MISSING = Foreign()
@@ -59,8 +58,7 @@ def _length(x: Layout) -> Int:
 class Metadata:
     def __init__(self, gm: fx.GraphModule) -> None:
         self.gm, self.shape_env = gm, shape_env_of(gm)
-        traced = backed_hints(self.shape_env) if self.shape_env else {}
-        self._backed = {x.name: int(n) for x, n in traced.items() if n.is_Integer}
+        self._backed = traced_values(self.shape_env) if self.shape_env else {}
         self._inferred: dict[Form, Any] = {}
         self._torch_values: dict[Term | Layout, Any] = {}
         self._believable: dict[Any, bool] = {}
@@ -135,7 +133,7 @@ class Metadata:
         if isinstance(value, int):
             return value
         expression = expression_as_traced(value)
-        is_backed = self.shape_env is None or all(x in backed_hints(self.shape_env) for x in expression.free_symbols)
+        is_backed = self.shape_env is None or all(x.name in self._backed for x in expression.free_symbols)
         return term_of(value if is_backed else expression)
 
     def _described(self, value: Any, read: Callable[[Any], Expr]) -> Any:

@@ -20,7 +20,7 @@ from fxproof.verify.graphs.tracing_gaps import symbols_in
 from fxproof.verify.rewriting.bindings import Bindings
 from fxproof.verify.rewriting.downstream import Consequences, Visible, check_unwritten
 from fxproof.verify.rewriting.editing import Editor
-from fxproof.verify.rewriting.input_strides import exposes_a_view
+from fxproof.verify.rewriting.input_strides import exposes_strides
 from fxproof.verify.rewriting.model import Call, Held, Model
 from fxproof.verify.rewriting.plans import Plan, spell_out
 from fxproof.verify.scope import Raises
@@ -35,11 +35,18 @@ class Rewriter:
     """Use it in a `with` block, on a sorted graph. Leaving the block brings the graph's metadata up to date.
 
     Without `final_outputs` the results feed more computation, which sees the sign of a zero. Without `asserted`,
-    runtime assertions are no premises, as in a branch that may not run.
+    runtime assertions are no premises, as in a branch that may not run. `exported` is for the bodies of an exported
+    program, which do not show it themselves.
     """
 
     def __init__(
-        self, gm: fx.GraphModule, contract: Contract | str, *, final_outputs: bool = True, asserted: bool = True
+        self,
+        gm: fx.GraphModule,
+        contract: Contract | str,
+        *,
+        final_outputs: bool = True,
+        asserted: bool = True,
+        exported: bool = False,
     ) -> None:
         self.gm, self.final_outputs = gm, final_outputs
         self.model = Model(gm, Contract(contract), asserted=asserted)
@@ -47,7 +54,7 @@ class Rewriter:
         self.bindings = Bindings(self.model)
         self._editor = Editor(self.model, self.bindings)
         self._feeds_assertion = feeding_assertions(gm.graph)
-        self._is_exported = is_exported(gm)
+        self.is_exported = exported or is_exported(gm)
         self._revision = 0
         self._mismatches: dict[Any, Verdict | None] = {}
         self._alike_forms: dict[Any, Any] = {}
@@ -157,7 +164,7 @@ class Rewriter:
         self._check_allowed(plan)
         settings = Claim(uses_assertions=self._feeds_assertion.isdisjoint(plan.replacements))
         verdict = self._elements(plan, settings)
-        if verdict.proved and self._is_exported:
+        if verdict.proved and self.is_exported:
             self._check_input_strides(plan)
         if verdict.proved:
             rest = self._consequences(plan, settings)
@@ -203,10 +210,9 @@ class Rewriter:
                 type(new) is fx.Node and self.model.calls.get(new) == self.model.calls.get(root)
             ):
                 continue
-            shows_the_same = old.owner is held.owner and not plan.added
-            if not shows_the_same and exposes_a_view(root, plan, self.model):
+            if exposes_strides(root, plan, self.model, same_storage=old.owner is held.owner):
                 raise Visible(
-                    Part.LAYOUT, "a view would rest on input strides, which an exported program does not check"
+                    Part.LAYOUT, "the result would rest on input strides, which an exported program does not check"
                 )
 
     def _elements(self, plan: Plan, settings: Claim) -> Verdict:

@@ -19,6 +19,7 @@ from fxproof.verify.arith.terms import Bool, Expr, Term, eq, le, symbols
 from fxproof.verify.shapes.sympy_terms import Reader, Untranslatable, to_sympy
 
 __all__ = [
+    "EXAMPLE_STRIDES",
     "MAX_SIZE",
     "SIZE_ARITHMETIC",
     "Untranslatable",
@@ -28,6 +29,7 @@ __all__ = [
     "shape_env_of",
     "sympy_of",
     "term_of",
+    "traced_values",
 ]
 
 MAX_SIZE = 2**63 - 1
@@ -41,6 +43,7 @@ SIZE_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "max": torch.sym_max,
 }
 UNBACKED_GUESS = 3
+EXAMPLE_STRIDES = "the inputs have the example's strides"  # what an exported program takes on trust
 _SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
 
 
@@ -82,7 +85,23 @@ def shape_env_of(gm: fx.GraphModule) -> ShapeEnv | None:
 
 
 def is_exported(gm: fx.GraphModule) -> bool:
-    return hasattr(gm, "range_constraints") or "inline_constraints" in gm.meta
+    """Exporting leaves the first mark in the metadata, and loading a saved program the second."""
+    return hasattr(gm, "range_constraints") or bool({"inline_constraints", "treespec_namedtuple_fields"} & {*gm.meta})
+
+
+def traced_values(env: ShapeEnv) -> dict[str, int]:
+    """Of the symbols that come from inputs. For a derived dim, a loaded program records only the value of `2*n`."""
+    values: dict[str, int] = {}
+    for size, value in backed_hints(env).items():
+        if isinstance(value, sympy.Integer) and size.is_Symbol:
+            values[size.name] = int(value)
+        elif isinstance(value, sympy.Integer) and len(size.free_symbols) == 1:
+            (x,) = size.free_symbols
+            offset, multiple = size.as_coeff_Add()
+            scale, rest = multiple.as_coeff_Mul()
+            if rest == x and not env.is_unbacked_symint(x):
+                values.setdefault(x.name, int((value - offset) / scale))
+    return values
 
 
 def premises_of(gm: fx.GraphModule, data_dependent: bool = True) -> Premises:
@@ -91,7 +110,7 @@ def premises_of(gm: fx.GraphModule, data_dependent: bool = True) -> Premises:
     if env is None:
         return Premises(())
     sources = gm.graph.find_nodes(op="placeholder")
-    if len(env.var_to_range) > len(backed_hints(env)):
+    if any(x not in backed_hints(env) for x in env.var_to_range):
         sources += [node for node in gm.graph.nodes if node.meta.get("unbacked_bindings")]
     tensors = [x for node in sources for x in _leaves(node) if isinstance(x, torch.Tensor) and not x.is_nested]
     shapes: list[Any] = [n for x in tensors for n in x.shape]
@@ -108,7 +127,7 @@ def premises_of_env(
     """`sizes` are sympy expressions known to be sizes of tensors."""
     # Export traces its assertions, and a loaded program's symbols have no source for a guard to read.
     exported = exported or env.settings.trace_asserts or (bool(backed_hints(env)) and not env.var_to_sources)
-    hints = {x.name: int(n) for x, n in backed_hints(env).items() if x.is_Symbol and isinstance(n, sympy.Integer)}
+    hints = traced_values(env)
     assertions = [assertion.expr for group in env.deferred_runtime_asserts.values() for assertion in group]
     sizes = dict.fromkeys([*sizes, *(x for x, sources in env.var_to_sources.items() if any(map(_is_size, sources)))])
     asserted = set() if data_dependent else {x for expr in assertions for x in expr.free_symbols}
@@ -140,12 +159,12 @@ def _is_size(source: Any) -> bool:
 
 
 def _range(env: ShapeEnv, expr: Any, limits: Any, exported: bool, narrowed_by_assertion: bool) -> Iterator[Bool]:
-    term, is_input = term_of(expr), expr in backed_hints(env)
-    if exported and expr in env.replacements:  # its range was worked out from "at least 2"
+    term = term_of(expr)
+    if exported and (expr in env.replacements or not expr.is_Symbol):  # its range was worked out from "at least 2"
         return
     if isinstance(limits.lower, sympy.Integer):
         lower = min(int(limits.lower), 2) if narrowed_by_assertion else int(limits.lower)
-        if lower > 2 or not (exported and is_input):  # an exported program checks no lower bound of 2 or less
+        if lower > 2 or not exported or env.is_unbacked_symint(expr):  # export checks no input's bound of 2 or less
             yield le(lower, term)
     if isinstance(limits.upper, sympy.Integer) and not narrowed_by_assertion:
         yield le(term, int(limits.upper))
