@@ -105,7 +105,7 @@ class Form:
         self.results: Any = None  # layouts and scalars
         self.viewed: list[int | None] = []  # for each result, the operand that it is a view of
         self.conditions: tuple[Bool, ...] = ()
-        self.checks_elements = self.transparent = False
+        self.checks_elements = self.transparent = self.rounds_by_layout = False
         try:
             self._work_out()
         except NoMeaning as gap:
@@ -123,6 +123,7 @@ class Form:
             tuple(dict.fromkeys(map(tidy, needs.conditions))),
             bool(needs.everywhere),
         )
+        self.rounds_by_layout = needs.rounds_by_layout
         self.transparent = not (needs.rounds_by_layout and scope().contract is Contract.EXACT)
 
     def run(self, operands: Sequence[Tensor]) -> tuple[Any, Requirements]:

@@ -239,8 +239,10 @@ class Rewriter:
         tried: set[Any] = set()
         for further in (0, _FURTHER):
             inside = opened((a for a, _ in pairs), (b for _, b in pairs), added, _REGION, further)
-            if further and inside == tried:
-                break
+            if further:  # what a float sum or product holds is slow to reason about, and seldom helps
+                inside = {x for x in inside if x in tried or not (x.form and x.form.rounds_by_layout)}
+                if inside == tried:
+                    break
             claim, numbers = cut(pairs, added, (), tried := inside)
             verdict = self.judge.verdict(claim.together_with(settings))
             if verdict.proved and model.writers and plan.replacements:
