@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import cache, partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
@@ -68,6 +68,7 @@ class GraphFacts:
             required = dict.fromkeys(self._requirements())
         more = [x for x in required if is_expressible(x) and asserted.plainly(x) is not True]
         self._premises = asserted.extended(more) if more else asserted
+        self._verdict = cache(partial(decide, self._premises))  # a model's layers ask the same
 
     def _requirements(self) -> Iterator[Bool]:
         """What holds because the graph runs."""
@@ -138,7 +139,7 @@ class GraphFacts:
 
     def _decide(self, claim: Bool, statement: str, value: Any = None, given: Sequence[Bool] = ()) -> Fact:
         """`value` is handed over only with a proof."""
-        verdict = decide(self._premises, claim, given)
+        verdict = self._verdict(claim, tuple(given))
         if not self._model.scope.confirmed():
             return Fact(Status.UNKNOWN, "Z3 did not confirm the inferred sizes", cause=Cause.BUDGET)
         reason = {
