@@ -4,15 +4,12 @@ Inference graphs at Inductor's post-grad hook, with dynamic sizes. Times are CPU
 A kernel is a call that fills new storage, or writes to old, when the graph is run op by op.
 """
 
-import gc
 import operator
-import time
 import tracemalloc
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from _table import chosen, print_table
+from _table import chosen, cpu_seconds, headline, print_table
 from torch import fx
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -40,24 +37,25 @@ def nodes_and_kernels(gm: fx.GraphModule, inputs: list[Any]) -> tuple[int, int]:
     return len(calls), sum(bool(new) and x.target is not operator.getitem for x, new in zip(calls, fresh))
 
 
-def seconds(run: Callable[[fx.GraphModule], Any], gm: fx.GraphModule) -> float:
-    gc.collect()
-    gc.freeze()  # or the run is billed for sweeping the capture's objects
-    start = time.process_time()
-    run(gm)
-    return time.process_time() - start
-
-
-def race(name: str, layers: int) -> list[object]:
+def race(name: str, layers: int) -> list[Any]:
     model, inputs = MODELS[name](layers)
     captured: Captured = post_grad_graph(model, inputs(5, 11))
     before = nodes_and_kernels(*captured)
-    row: list[object] = [name, layers, *before]
+    row: list[Any] = [name, layers, *before]
     for run in (optimize, lambda gm: torch_npu.run_post(gm.graph)):  # theirs last: it may add guards
         gm = snapshot(captured.gm)
-        ms = round(1000 * seconds(run, gm))
+        ms = round(1000 * cpu_seconds(run, gm))
         row += [*(a - b for a, b in zip(before, nodes_and_kernels(gm, captured.inputs))), ms]
     return row
+
+
+def summarise(rows: list[list[Any]]) -> None:
+    peer, shallow = "torch_npu's passes, unproved", [row for row in rows if row[1] != DEEP[1]]
+    ours, theirs = (" and ".join(str(sum(row[k] for row in shallow)) for k in side) for side in ((4, 5), (7, 8)))
+    headline(f"Nodes and kernels removed from {len(shallow)} models", ours, peer, theirs)
+    for name, layers, _, _, gone, _, ms, their_gone, _, their_ms in rows[len(shallow) :]:
+        ours, theirs = f"{ms / gone:.2f} ms", f"{their_ms / their_gone:.2f} ms"
+        headline(f"Time per node removed, {layers}-layer {name}", ours, peer, theirs)
 
 
 def layer(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
@@ -81,7 +79,7 @@ def stacked(nodes: int) -> fx.GraphModule:
 
 def scaling(nodes: int) -> list[object]:
     gm = stacked(nodes)
-    before, taken = len(gm.graph.nodes), seconds(optimize, gm)
+    before, taken = len(gm.graph.nodes), cpu_seconds(optimize, gm)
     again = stacked(nodes)
     tracemalloc.start()
     optimize(again)
@@ -96,6 +94,8 @@ if __name__ == "__main__":
     races = [(name, 2) for name in names] + [DEEP] * (DEEP[0] in names)
     sides = [f"{who}: {what}" for who in ("fxproof", "torch_npu") for what in ("nodes gone", "kernels gone", "ms")]
     with torch.no_grad():
-        print_table(["model", "layers", "nodes", "kernels", *sides], (race(*entry) for entry in races))
+        rows = [race(*entry) for entry in races]
+    print_table(["model", "layers", "nodes", "kernels", *sides], rows)
+    summarise(rows)
     print()
     print_table(["nodes", "nodes gone", "seconds", "peak Python memory, MB"], map(scaling, SCALES))
