@@ -34,13 +34,18 @@ class Device:
     saturates: bool = False  # an overflow gives the largest number, not infinity
 
 
+def kind_of(name: str) -> Kind:
+    if name not in KINDS:
+        raise Unusable(f"unknown device {name!r}; the devices are {', '.join(KINDS)}")
+    return KINDS[name]
+
+
 @functools.cache
 def opened(name: str) -> Device:
     """Initialises the device in this process, or says why it cannot."""
     import torch
 
-    if name not in KINDS:
-        raise Unusable(f"unknown device {name!r}; the devices are {', '.join(KINDS)}")
+    kind_of(name)
     versions = dict(fxproof=version("fxproof"), torch=str(torch.__version__), z3=version("z3-solver"))
     versions |= dict(python=platform.python_version(), machine=platform.machine())
     if name == "cpu":

@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule
-from torch.fx.node import map_aggregate
 
 from fxproof.corpus import _torch as private
 from fxproof.corpus import devices
-from fxproof.corpus.kernels import CPU, Herald, Lockstep, Overflow, under
+from fxproof.corpus.kernels import Lockstep, Overflow, Variant, under, variants
 from fxproof.corpus.outcomes import TRACING, Blame, Finding, Outcome, Setup, Unusable
+from fxproof.corpus.programs.arguments import dtypes_on
 from fxproof.corpus.programs.program import Program
-from fxproof.corpus.subjects import Case, Run, Subject, moved, shape_env_of, subject_of
+from fxproof.corpus.subjects import CPU, Case, Run, Subject, for_cpu, moved, shape_env_of, subject_of
 from fxproof.corpus.targets import Rewriter, target_of
 from fxproof.verify.replay.observation import Difference, Observation, compare, describe_error, observe
 from fxproof.verify.replay.rounding import Positionless, Widened, widen
@@ -59,8 +59,7 @@ class _Version:
             return self.gm
         gm = snapshot(self.gm)
         for node in gm.graph.nodes:
-            given = (node.args, node.kwargs)
-            node.args, node.kwargs = map_aggregate(given, lambda x: CPU if isinstance(x, torch.device) else x)
+            node.args, node.kwargs = for_cpu((node.args, node.kwargs))
         gm.recompile()
         return gm.cpu()
 
@@ -76,7 +75,7 @@ class _Check:
         self.device = torch.device(setup.device)
         self.synchronize = torch.get_device_module(setup.device).synchronize
         self.rewriters = target_of(setup).rewriters
-        self.is_reference = (setup.device, setup.backend) == ("cpu", "eager")
+        self.is_reference = setup.is_reference
         self.finite_only = setup.contract == "fast" or self.hardware.saturates
         self.final_outputs = True
 
@@ -92,9 +91,10 @@ class _Check:
         self.outcome.ops = set(_ops(subject.gm).values())
         versions = [_Version(subject.gm, Blame.KERNEL, (), self.setup), *self._rewritten(subject)]
         if len(versions) > 1 or not self.is_reference:
+            others = variants(dtypes_on(self.setup.device), subject.seed)
             with torch.no_grad():
                 for run in subject.runs(self.finite_only):
-                    self._compare(versions, run)
+                    self._compare(versions, run, next(others) if run.values in ("ordinary", "ties") else None)
         gross = {found.culprits for found in self.outcome.findings if found.kind in ("value", "mutation")}
         self.outcome.findings = [f for f in self.outcome.findings if f.kind != "rounding" or f.culprits not in gross]
         return self.outcome
@@ -132,7 +132,7 @@ class _Check:
             self._found(Finding(Blame.MEANING, tuple(fired) or (rewriter.name,), "guard", summary))
         return fired
 
-    def _compare(self, versions: list[_Version], run: Run) -> None:
+    def _compare(self, versions: list[_Version], run: Run, variant: Variant | None) -> None:
         self.announce(Blame.KERNEL, ["cpu"])
         overflow, original = Overflow(), versions[0]
         reference = observe(under(overflow, original.on_cpu) if self.finite_only else original.on_cpu, run.arguments)
@@ -143,9 +143,9 @@ class _Check:
         if self.is_reference:
             observed = [reference, *(self._observe(version, run) for version in versions[1:])]
         else:
-            if self.device != CPU and run.values == "ordinary" and self._faulty_kernel(original, run, strict=False):
+            if (on_device := self._observe_all(versions, run, variant)) is None:
                 return
-            observed = [self._observe(version, run) for version in versions]
+            observed = on_device
             if observed[0].error and not device_only:
                 summary = f"the original graph runs on the CPU, and here raises {describe_error(observed[0].error)}"
                 self._blame_kernel([original], run, "raises", summary)
@@ -153,18 +153,29 @@ class _Check:
             if not before.error and (difference := self._differs(old, new, before, after, run)):
                 self._blame(old, new, run, difference)
 
-    def _observe(self, version: _Version, run: Run) -> Observation:
-        def synchronised(*arguments: Any) -> Any:
-            runs_on_device = self.device != CPU and self.setup.backend == "eager"
-            fn = under(Herald(self._announce_kernel), version.gm) if runs_on_device else version.on_backend
-            outputs = fn(*arguments)
-            self.synchronize()
-            return outputs
+    def _observe_all(self, versions: list[_Version], run: Run, variant: Variant | None) -> list[Observation] | None:
+        """None if a kernel is at fault, which would make any comparison of the graphs moot."""
+        observed = []
+        if self.device != CPU:
+            for version in versions:
+                if (observation := self._in_lockstep(version, run, folds=variant is not None, variant=variant)) is None:
+                    return None
+                observed.append(observation)
+        return observed if self.setup.backend == "eager" else [self._observe(version, run) for version in versions]
 
+    def _observe(self, version: _Version, run: Run) -> Observation:
         if self.is_reference:  # the original has just run here
             self.announce(version.blame, version.authors)
         else:
             self.announce(Blame.KERNEL, [self._runner])
+        return self._on_device(version.on_backend, run)
+
+    def _on_device(self, fn: Callable[..., Any], run: Run) -> Observation:
+        def synchronised(*arguments: Any) -> Any:
+            outputs = fn(*arguments)
+            self.synchronize()
+            return outputs
+
         observation = observe(synchronised, moved(run.arguments, self.device))
         self.outcome.unsettled |= observation.error is not None
         return observation
@@ -217,17 +228,16 @@ class _Check:
         self._found(Finding(new.blame, new.authors, _kind(difference), str(difference), _evidence(run, old, new)))
 
     def _blame_kernel(self, versions: list[_Version], run: Run, kind: str, summary: str) -> None:
-        if self.device == CPU or not any(self._faulty_kernel(version, run, strict=True) for version in versions):
+        if self.device == CPU or all(self._in_lockstep(version, run, folds=True, variant=None) for version in versions):
             self._found(Finding(Blame.KERNEL, (self._runner,), kind, summary, _evidence(run, *versions)))
 
-    def _faulty_kernel(self, version: _Version, run: Run, *, strict: bool) -> bool:
-        lockstep = Lockstep(self.synchronize, self._announce_kernel, strict=strict)
-        observation = observe(under(lockstep, version.gm), moved(run.arguments, self.device))
-        self.outcome.unsettled |= observation.error is not None
-        if lockstep.fault:
-            op, kind, summary = lockstep.fault
-            self._found(Finding(Blame.KERNEL, (op,), kind, summary, _evidence(run, version)))
-        return lockstep.fault is not None
+    def _in_lockstep(self, version: _Version, run: Run, *, folds: bool, variant: Variant | None) -> Observation | None:
+        """None if a kernel disagrees with the CPU's."""
+        lockstep = Lockstep(self.device, self._announce_kernel, folds=folds, variant=variant)
+        observation = self._on_device(under(lockstep, version.gm), run)
+        if fault := lockstep.fault:
+            self._found(Finding(Blame.KERNEL, (fault.op,), fault.kind, fault.summary, _evidence(run, version)))
+        return None if fault else observation
 
     def _found(self, finding: Finding) -> None:
         if all(finding.name != known.name for known in self.outcome.findings):

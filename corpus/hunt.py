@@ -2,18 +2,16 @@
 
 import importlib.util
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, Protocol
-
-import torch
 
 from fxproof.corpus import devices, reproducers, targets
 from fxproof.corpus.models import MODELS
 from fxproof.corpus.outcomes import Finding, Outcome, Setup
 from fxproof.corpus.programs import schema_patterns, strategies
-from fxproof.corpus.programs.arguments import DTYPES
+from fxproof.corpus.programs.arguments import dtypes_on
 from fxproof.corpus.programs.patterns import PATTERNS
 from fxproof.corpus.programs.program import Program
 from fxproof.corpus.programs.shrinking import shrunk
@@ -37,6 +35,7 @@ class Hunt:
     def __init__(self, setup: Setup, timeout: float, listener: Listener) -> None:
         self.setup, self.timeout, self.listener = setup, timeout, listener
         self.known: set[str] = set()
+        self.hangers: set[tuple[str, ...]] = set()  # culprits that have hung, and are not waited for so long again
         self.cpu_seconds = 0.0  # of the sandboxes
         self.sandbox = Sandbox(setup, timeout)
         self.description = self.sandbox.start()
@@ -56,8 +55,8 @@ class Hunt:
                     program = next(programs)
                     self._examine(program, self._passes_for(program))
 
-    def _check(self, sandbox: Sandbox, case: Case, setup: Setup) -> Outcome:
-        outcome = sandbox.check(case, setup)
+    def _check(self, sandbox: Sandbox, case: Case, setup: Setup, *, patiently: bool = False) -> Outcome:
+        outcome = sandbox.check(case, setup, () if patiently else self.hangers)
         self.cpu_seconds += outcome.cpu_seconds
         return outcome
 
@@ -89,18 +88,10 @@ class Hunt:
 
     def _pursue(self, finding: Finding, case: Case, saved_as: str | None, setup: Setup) -> None:
         notes, sandbox = dict(self.description.device.versions), self.sandbox
-        deadline = time.monotonic() + _SHRINK_SECONDS
 
         def report(seen: Finding, small: Case) -> None:
             named = replace(seen, culprits=finding.culprits)
             self.listener.found(named, small, saved_as, reproducers.as_test(named, small, setup, notes, self.timeout))
-
-        def fails(candidate: Case) -> bool:
-            if time.monotonic() > deadline:
-                return False
-            if seen := finding.recurs_in(self._check(sandbox, candidate, setup)):
-                report(seen, candidate)
-            return seen is not None
 
         report(finding, case)
         with ExitStack() as stack:
@@ -111,8 +102,29 @@ class Hunt:
                 report(again or finding, case)
                 if not again:
                     return
-            if isinstance(case, Program) and finding.kind != "hang":  # each try would take the whole time-out
-                shrunk(case, fails)
+            if finding.kind == "hang":
+                if finding.culprits == (setup.backend,):  # only the whole time-out tells a hang from a compilation
+                    return
+                self.hangers.add(finding.culprits)
+            if isinstance(case, Program):
+                self._shrink(finding, case, setup, sandbox, report)
+
+    def _shrink(
+        self, finding: Finding, case: Program, setup: Setup, sandbox: Sandbox, report: Callable[[Finding, Case], None]
+    ) -> None:
+        """Reports each smaller program. A hang is tried briefly, so only the last is reported, once it is confirmed."""
+        deadline, is_hang = time.monotonic() + _SHRINK_SECONDS, finding.kind == "hang"
+
+        def fails(candidate: Program) -> bool:
+            if time.monotonic() > deadline:
+                return False
+            if (seen := finding.recurs_in(self._check(sandbox, candidate, setup))) and not is_hang:
+                report(seen, candidate)
+            return seen is not None
+
+        needs_confirming = (small := shrunk(case, fails)) != case and is_hang
+        if needs_confirming and (seen := finding.recurs_in(self._check(sandbox, small, setup, patiently=True))):
+            report(seen, small)
 
 
 def aimed_programs(setup: Setup, description: Description, seed: str) -> Iterator[Program]:
@@ -126,8 +138,7 @@ def aimed_programs(setup: Setup, description: Description, seed: str) -> Iterato
         aims += [pattern for pattern in PATTERNS if pattern not in aims]
     wanted = {stage for _, stages, _ in description.passes.values() for stage in stages} or {"aten"}
     stages = [stage for stage in _STAGES if stage in wanted]
-    dtypes = [dtype for dtype in DTYPES if dtype != torch.float64 or devices.KINDS[setup.device].has_float64]
-    return strategies.stream(seed, aims, stages=stages, dtypes=dtypes)
+    return strategies.stream(seed, aims, stages=stages, dtypes=dtypes_on(setup.device))
 
 
 def sample_models() -> Iterator[SampleModel]:

@@ -1,133 +1,116 @@
-"""A pass with no judgement: it tries small edits of a graph, and keeps those that the verifier proves.
+"""Two passes that try blind edits, and keep those that the verifier proves. Each says whether it kept any.
 
 Real passes propose what is nearly always right, so they leave most ways to a false proof untried.
 """
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any
+from unittest import mock
 
-import torch
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, Node
+from torch.fx.node import map_aggregate
 
 from fxproof.corpus import _torch as private
+from fxproof.corpus.edits import Edit, Kind, edits_of
+from fxproof.corpus.subjects import Subject
+from fxproof.verify.arith.premises import Premises
+from fxproof.verify.arith.query import Answer
 from fxproof.verify.equivalence import prove_equivalent
+from fxproof.verify.rewriting import Call, Plan, Rewriter
 from fxproof.verify.shapes.shape_env import premises_of
 from fxproof.verify.snapshots import snapshot
 
-aten = torch.ops.aten
-Edit = Callable[[Graph, Node], None]
-
-_MOST_TRIES = 16
-_SIBLINGS = (
-    ("add", "sub"),
-    ("mul", "div", "bitwise_and"),
-    ("ge", "gt", "ne"),
-    ("le", "lt", "eq"),
-    ("maximum", "minimum", "logical_or", "logical_and"),
-    ("relu", "abs", "sign", "floor", "clone", "alias"),
-    ("neg", "bitwise_not", "logical_not"),
-    ("amax", "amin"),
-    ("any", "all"),
-    ("view", "reshape", "expand"),
-    ("remainder", "fmod"),
-    ("zeros_like", "ones_like"),
-)
+_GUESSES = {Kind.WILD: 2, Kind.PLAUSIBLE: 2, Kind.IDENTITY: 1, Kind.COPY: 3}  # for each graph, in this order
+_MOST_MUTANTS = 48
+_EFFORT = 0.02
 
 
-def mutate(gm: GraphModule, contract: str, final_outputs: bool, seed: int) -> bool:
-    """Edits `gm`, and says whether it did."""
-    premises, kept = premises_of(gm), gm
-    edits = [
-        # An edit's rank does not depend on the other nodes, so that it is still tried as the program shrinks.
-        (random.Random(f"{seed}/{node.target}/{k}").random(), node.name, edit)
-        for node in gm.graph.nodes
-        if node.op == "call_function"
-        for k, edit in enumerate(_edits(node))
-    ]
-    for _, name, edit in sorted(edits, key=lambda ranked: ranked[0])[:_MOST_TRIES]:
+def _hastily(
+    premises: Premises, *claim: Any, effort: float = 1, entails: Callable[..., Answer] = Premises.entails
+) -> Answer:
+    """The prover can spend seconds on a false edit, and a proof that rests on a mistake is seldom a hard one."""
+    return entails(premises, *claim, effort=min(effort, _EFFORT))
+
+
+_impatient = mock.patch.object(Premises, "entails", _hastily)
+
+
+@_impatient
+def guess(subject: Subject, contract: str) -> bool:
+    """Proposes edits as a rule would."""
+    edits: list[Edit] = []
+    kept = False
+    with Rewriter(subject.gm, contract, final_outputs=subject.final_outputs) as rewriter:
+        for kind, count in _GUESSES.items():
+            edits = edits or edits_of(subject.gm, subject.example, subject.seed)
+            for plan in islice(_plans(rewriter, [edit for edit in edits if edit.kind is kind]), count):
+                if _is_proved(rewriter, plan):
+                    rewriter.apply(plan)
+                    edits, kept = [], True  # the next kind needs those of the graph as it now is
+    return kept
+
+
+def _plans(rewriter: Rewriter, edits: list[Edit]) -> Iterator[Plan]:
+    """Those that need a proof."""
+    for edit in edits:
+        with suppress(Exception):  # many edits are no call at all, or name a node that has gone
+            plan = rewriter.plan({edit.node: edit.replacement})
+            if plan.mismatch is None and rewriter.is_movable(edit.node):
+                yield plan
+
+
+def _is_proved(rewriter: Rewriter, plan: Plan) -> bool:
+    with suppress(Exception):  # an error proves nothing
+        return rewriter.prove(plan).proved
+    return False
+
+
+@_impatient
+def mutate(subject: Subject, contract: str) -> bool:
+    """Compares whole graphs, as the validation of a foreign pass does."""
+    gm = kept = subject.gm
+    premises = premises_of(gm)
+    changes: list[Callable[[Graph], None]] = [partial(_hoist, node) for node in gm.graph.nodes if _may_hoist(node)]
+    changes += [partial(_make, edit) for edit in edits_of(gm, subject.example, subject.seed)]
+    for change in changes[:_MOST_MUTANTS]:
         candidate = snapshot(kept)
         with suppress(Exception):  # many edits leave no graph at all, and an error proves nothing
-            edit(candidate.graph, _named(candidate.graph, name))
+            change(candidate.graph)
             candidate.graph.lint()
-            if prove_equivalent(gm, candidate, premises, contract, final_outputs=final_outputs):
+            if prove_equivalent(gm, candidate, premises, contract, final_outputs=subject.final_outputs):
                 kept = candidate
     if kept is not gm:
         gm.graph = kept.graph
     return kept is not gm
 
 
-def _named(graph: Graph, name: str) -> Node:
-    return next(node for node in graph.nodes if node.name == name)
+def _twin(node: Node, graph: Graph) -> Node:
+    return next(twin for twin in graph.nodes if twin.name == node.name)
 
 
-def _edits(node: Node) -> Iterator[Edit]:
-    """What may be done to the node of this name, in any copy of its graph."""
-    operands = node.all_input_nodes
-    for earlier in dict.fromkeys([*operands, *(x for operand in operands for x in operand.all_input_nodes)]):
-        if type(earlier.meta.get("val")) is type(node.meta.get("val")):
-            yield partial(_bypass, name=earlier.name)
-    if not node.users:
-        yield Graph.erase_node
-    if node.prev.op == "call_function" and node.prev not in operands and private.writes(node.target):
-        yield lambda graph, node: node.prev.prepend(node)
-    if operands and operands[0].op == "call_function" and node.args and node.args[0] is operands[0]:
-        yield _swap_with_producer
-    if len(node.args) > 1 and type(node.args[-1]) is type(node.args[-2]):
-        yield lambda graph, node: setattr(node, "args", (*node.args[:-2], node.args[-1], node.args[-2]))
-    for position, argument in enumerate(node.args):
-        for other in _neighbours(argument):
-            yield partial(_set_argument, position=position, value=other)
-    for keyword in sorted(node.kwargs.keys() & {"alpha", "dtype", "memory_format", "rounding_mode", "approximate"}):
-        yield partial(_drop_keyword, keyword=keyword)
-    for sibling in _siblings(node.target):
-        yield partial(_set_target, target=sibling)
+def _may_hoist(node: Node) -> bool:
+    return private.writes(node.target) and node.prev.op == "call_function" and node.prev not in node.all_input_nodes
 
 
-def _neighbours(argument: Any) -> list[Any]:
-    match argument:
-        case bool():
-            return [not argument]
-        case int():
-            return [argument + 1, argument - 1]
-        case float():
-            return [-argument, argument + 1]
-        case torch.dtype():
-            return [torch.float16, torch.int32]
-        case [int(), *_] if all(isinstance(x, int) for x in argument):
-            return [argument[::-1], [argument[0] + 1, *argument[1:]]]
-    return []
+def _hoist(write: Node, graph: Graph) -> None:
+    twin = _twin(write, graph)
+    twin.prev.prepend(twin)
 
 
-def _siblings(target: Any) -> list[Any]:
-    namespace, _, rest = str(target).partition(".")
-    name, _, overload = rest.partition(".")
-    others = [other for group in _SIBLINGS if namespace == "aten" and name in group for other in group if other != name]
-    return [getattr(getattr(aten, other), overload) for other in others if overload in getattr(aten, other).overloads()]
+def _make(edit: Edit, graph: Graph) -> None:
+    def built(x: Any) -> Any:
+        if isinstance(x, Call):
+            return graph.call_function(x.target, *map_aggregate((x.args, x.kwargs), built))
+        return _twin(x, graph) if isinstance(x, Node) else x
 
-
-def _bypass(graph: Graph, node: Node, name: str) -> None:
-    node.replace_all_uses_with(_named(graph, name))
+    node, new = _twin(edit.node, graph), edit.replacement
+    if isinstance(new, Call):  # in place, so that later edits find it by its name
+        with graph.inserting_before(node):
+            node.target, (node.args, node.kwargs) = new.target, map_aggregate((new.args, new.kwargs), built)
+        return
+    if new:
+        node.replace_all_uses_with(built(new))
     graph.erase_node(node)
-
-
-def _swap_with_producer(graph: Graph, node: Node) -> None:
-    """f(g(x)) becomes g(f(x))."""
-    producer = node.all_input_nodes[0]
-    with graph.inserting_before(node):
-        inner = graph.call_function(node.target, (producer.args[0], *node.args[1:]), node.kwargs)  # type: ignore[arg-type]
-    node.target, node.args, node.kwargs = producer.target, (inner, *producer.args[1:]), producer.kwargs
-
-
-def _set_argument(graph: Graph, node: Node, position: int, value: Any) -> None:
-    node.update_arg(position, value)
-
-
-def _drop_keyword(graph: Graph, node: Node, keyword: str) -> None:
-    node.kwargs = {name: value for name, value in node.kwargs.items() if name != keyword}
-
-
-def _set_target(graph: Graph, node: Node, target: Any) -> None:
-    node.target = target

@@ -21,6 +21,11 @@ class Setup:
     backend: str = "eager"  # "eager" runs a graph op by op; any other is a torch.compile back end
     imports: tuple[str, ...] = ()
 
+    @property
+    def is_reference(self) -> bool:
+        """Whether graphs run as those of any other setup are judged: op by op on the CPU."""
+        return (self.device, self.backend) == ("cpu", "eager")
+
 
 class Blame(StrEnum):
     PASS = "pass"  # a foreign pass changed the result on the CPU too, or a pass raised

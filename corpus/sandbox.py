@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,12 +27,21 @@ if TYPE_CHECKING:
 _START_SECONDS = 600
 _GRACE_SECONDS = 5
 _OUTPUT_LINES = 30
+_SUSPECTS_SHARE = 0.05  # of the time-out
 _NEARLY = 0.8  # the child's watchdog starts a little before its message is read
 
 
 class Description(NamedTuple):
     device: devices.Device
     passes: dict[str, tuple[str, tuple[str, ...], tuple[str, ...]]]  # each a targets.Listing
+
+
+class _Patience(NamedTuple):
+    seconds: float
+    suspects: Collection[tuple[str, ...]]
+
+    def with_(self, culprits: Sequence[str]) -> float:
+        return max(self.seconds * _SUSPECTS_SHARE, 1) if tuple(culprits) in self.suspects else self.seconds
 
 
 class Sandbox:
@@ -72,28 +81,28 @@ class Sandbox:
         output = self.stop()
         raise answer or Unusable(f"the process that runs programs died while starting:\n{output}")
 
-    def check(self, case: Case, setup: Setup | None = None) -> Outcome:
-        """`setup` may name other passes than the sandbox's own."""
+    def check(self, case: Case, setup: Setup | None = None, suspects: Collection[tuple[str, ...]] = ()) -> Outcome:
+        """`setup` may name other passes than the sandbox's own. Culprits that are `suspects` get less time."""
         if self._child and self._child.poll() is not None:
             self.stop()
         if not self._child:
             self.start()
-        child, started = self._child, time.monotonic()
+        child, started, patience = self._child, time.monotonic(), _Patience(self.timeout, suspects)
         assert child
-        self._pipe.send((case, setup or self._setup, self.timeout))
+        self._pipe.send((case, setup or self._setup, patience))
         blame, culprits = Blame.KERNEL, [TRACING]
-        while isinstance(answer := self._receive(self.timeout + _GRACE_SECONDS), tuple):
+        while isinstance(answer := self._receive(patience.with_(culprits) + _GRACE_SECONDS), tuple):
             (blame, culprits), started = answer, time.monotonic()
         if isinstance(answer, Outcome):
             if answer.unsettled and self._setup.device != "cpu":
                 self.stop()
             return answer
-        hung = time.monotonic() - started >= _NEARLY * self.timeout
+        hung = time.monotonic() - started >= _NEARLY * patience.with_(culprits)
         output = self.stop(wait=0 if hung else _GRACE_SECONDS)
         if hung and culprits == [TRACING]:
             return Outcome(skipped="torch took longer than the time-out to trace it")
         if hung:
-            kind, summary = "hang", f"no answer in {self.timeout:g} seconds"
+            kind, summary = "hang", f"no answer in {patience.with_(culprits):g} seconds"
         else:
             signals = {-number: number.name for number in signal.Signals}
             kind, summary = "crash", f"the process ended with {signals.get(child.returncode, child.returncode)}"
@@ -122,10 +131,10 @@ class Sandbox:
             return None
 
 
-def _announce(pipe: Connection, timeout: float, blame: Blame, culprits: Sequence[str]) -> None:
+def _announce(pipe: Connection, patience: _Patience, blame: Blame, culprits: Sequence[str]) -> None:
     """Each stage has the whole time-out, so that a slow trace is not held against the pass that follows it."""
     pipe.send((blame, culprits))
-    faulthandler.dump_traceback_later(timeout, exit=True)
+    faulthandler.dump_traceback_later(patience.with_(culprits), exit=True)
 
 
 def serve(descriptor: int) -> None:
@@ -147,9 +156,9 @@ def serve(descriptor: int) -> None:
     gc.freeze()  # otherwise every full collection walks all of torch and sympy
     spent = 0.0
     while True:
-        case, setup, timeout = pipe.recv()
+        case, setup, patience = pipe.recv()
         os.ftruncate(sys.stderr.fileno(), os.lseek(sys.stderr.fileno(), 0, os.SEEK_SET))
-        outcome = differential.check(case, setup, functools.partial(_announce, pipe, timeout))
+        outcome = differential.check(case, setup, functools.partial(_announce, pipe, patience))
         faulthandler.cancel_dump_traceback_later()
         outcome.cpu_seconds, spent = time.process_time() - spent, time.process_time()
         pipe.send(outcome)

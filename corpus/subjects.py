@@ -11,11 +11,14 @@ from typing import Any, Literal, NamedTuple
 import sympy
 import torch
 from torch.fx import GraphModule
+from torch.fx.node import map_aggregate
 
 from fxproof.corpus import _torch as private
 from fxproof.corpus.programs.arguments import Values, blank, filled
 from fxproof.corpus.programs.program import Program, Sizes, Stage
 from fxproof.verify.replay.observation import copy_arguments
+
+CPU = torch.device("cpu")
 
 _LARGEST_SIZE = 70  # past two AVX-512 vectors of half floats, and past every bound that a pattern checks but 2**k
 _MOST_ELEMENTS = 100_000
@@ -42,6 +45,7 @@ class Subject(NamedTuple):
     gm: GraphModule
     stage: Stage
     final_outputs: bool
+    example: Sequence[Any]  # ordinary arguments at the traced sizes, on the CPU
     runs: Callable[[bool], Iterator[Run]]  # call it after the passes; its argument keeps floats small and exact
     seed: int = 0
 
@@ -61,6 +65,11 @@ def moved(arguments: Sequence[Any], device: torch.device) -> list[Any]:
     return [twins.get(id(x), x) for x in arguments]
 
 
+def for_cpu(arguments: Any) -> Any:
+    """A call's arguments, with the CPU in place of each device that they name."""
+    return map_aggregate(arguments, lambda x: CPU if isinstance(x, torch.device) else x)
+
+
 def _model(case: SampleModel, device: torch.device) -> Subject:
     from fxproof.corpus import capture, models
 
@@ -70,8 +79,8 @@ def _model(case: SampleModel, device: torch.device) -> Subject:
         gm, arguments = capture.post_grad_graph(*on_device)
     else:
         gm, arguments = capture.training_graphs(*on_device)[case.graph == "backward"]
-    run = Run(copy_arguments(moved(arguments, torch.device("cpu"))), "ordinary", "batch = 3, length = 7")
-    return Subject(gm, "inductor", case.graph == "inference", lambda exact: iter([run]))
+    run = Run(copy_arguments(moved(arguments, CPU)), "ordinary", "batch = 3, length = 7")
+    return Subject(gm, "inductor", case.graph == "inference", run.arguments, lambda exact: iter([run]))
 
 
 def _program(program: Program, device: torch.device) -> Subject:
@@ -92,8 +101,8 @@ def _program(program: Program, device: torch.device) -> Subject:
     # A pass may drop or repair metadata, so the inputs' is read now.
     placeholders = gm.graph.find_nodes(op="placeholder")
     traced = [node.meta.get("example_value", node.meta.get("val", x)) for node, x in zip(placeholders, examples)]
-    env = shape_env_of(gm)
-    return Subject(gm, program.stage, program.final_outputs, partial(_runs, program, traced, env), program.seed)
+    runs = partial(_runs, program, traced, shape_env_of(gm))
+    return Subject(gm, program.stage, program.final_outputs, next(runs(False)).arguments, runs, program.seed)
 
 
 def _exported(fn: Callable[..., Any], examples: Sequence[Any], symbolic: Sequence[Sequence[int]]) -> GraphModule:
@@ -121,24 +130,24 @@ def _runs(program: Program, traced: Sequence[Any], env: Any, exact: bool) -> Ite
         for given in program.inputs:
             rng = random.Random(f"{program.seed}/{draw}/{given.name}")
             tame = exact and given.dtype is not None and given.dtype.is_floating_point
-            arguments.append(filled(given, sizes, "ties" if tame else values, rng))
+            arguments.append(filled(given, sizes, "ties" if tame else values, rng, program.numbers))
         return Run(arguments, values, ", ".join(f"{name} = {size}" for name, size in sizes.items()))
 
-    plan: list[tuple[Sizes, Values]] = [(program.sizes, "ordinary")]
+    yield (first := run(program.sizes, "ordinary", 0))
+    plan: list[tuple[Sizes, Values]] = []
     for sizes in _allowed_sizes(program, lambda sizes: _admits(program, traced, env, sizes)):
         plan += [(sizes, "ordinary" if sizes != program.sizes else "ties"), (sizes, "special")]
-    plan += [(program.sizes, "special")] * 3
-    for draw, (sizes, values) in enumerate(plan):
+    plan += [(program.sizes, "special")] * 3 + [(program.sizes, "written")] * bool(program.numbers)
+    for draw, (sizes, values) in enumerate(plan, 1):
         yield run(sizes, values, draw)
     kinds = [replace(given, name="") for given in program.inputs]
     if len(set(kinds)) < len(kinds) and program.stage == "aten":  # the other stages guard against overlap
-        separate = run(program.sizes, "ordinary", 0)
-        shared = [separate.arguments[kinds.index(kind)] for kind in kinds]
-        yield Run(shared, "ordinary", f"{separate.label}, and inputs of one description are one tensor")
+        shared = [first.arguments[kinds.index(kind)] for kind in kinds]
+        yield Run(shared, "ordinary", f"{first.label}, and inputs of one description are one tensor")
 
 
 def _allowed_sizes(program: Program, admits: Callable[[Sizes], bool]) -> list[Sizes]:
-    """The traced sizes, each symbol's least and greatest value, and some where symbols meet or change order."""
+    """The traced sizes, each symbol's least and greatest value, and some where symbols meet each other or a number."""
     traced, rng = dict(program.sizes), random.Random(program.seed)
     if program.static:
         return [traced]
@@ -151,6 +160,8 @@ def _allowed_sizes(program: Program, admits: Callable[[Sizes], bool]) -> list[Si
         tried += [traced | {name: least}, traced | {name: size + room}]
         if program.stage == "export":
             tried += [traced | {name: 0}, traced | {name: 1}]
+    for number in [abs(n) for n in program.numbers if isinstance(n, int) and 3 < abs(n) < _LARGEST_SIZE][:2]:
+        tried += [dict.fromkeys(traced, size) for size in (number, number + 1)]
     return list({tuple(sizes.values()): sizes for sizes in [traced, *filter(admits, tried)]}.values())
 
 

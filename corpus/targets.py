@@ -1,4 +1,4 @@
-"""What `--pass` names: registered rules, torch_npu's passes, or any function of a graph."""
+"""What `--pass` names: registered rules, blind edits, torch_npu's passes, or any function of a graph."""
 
 import functools
 import importlib
@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fxproof.corpus import _torch as private
-from fxproof.corpus import torch_npu
+from fxproof.corpus import mutants, torch_npu
 from fxproof.corpus.outcomes import Setup, Unusable
 from fxproof.corpus.programs.program import Stage
 from fxproof.corpus.subjects import Subject
 
 _ATEN: tuple[Stage, ...] = ("aten", "inductor")
 _ANY_ATEN: tuple[Stage, ...] = (*_ATEN, "export")
-_TORCH_NPU, _MUTANTS = "torch_npu", "mutants"
+_TORCH_NPU, _GUESSES = "torch_npu", "guesses"
+_BLIND = {_GUESSES: mutants.guess, "mutants": mutants.mutate}
 
 # The passes that fired, and (pass, reason) for each that raised and was caught.
 Applied = tuple[Sequence[str], Sequence[tuple[str, str]]]
@@ -49,8 +50,8 @@ def target_of(setup: Setup) -> Target:
     for spec in setup.passes:
         if spec.partition(":")[0] == _TORCH_NPU:
             _add_torch_npu(target, spec)
-        elif spec == _MUTANTS:
-            _add_mutants(target, setup.contract)
+        elif spec in _BLIND:
+            _add_blind(target, spec, setup.contract)
         elif ":" in spec:
             fx_pass = _resolved(spec, pkgutil.resolve_name)
             if not callable(fx_pass):
@@ -60,6 +61,8 @@ def target_of(setup: Setup) -> Target:
             rule_names.append(spec)
     if rule_names or not setup.passes:
         _add_rules(target, rule_names or None, setup.contract)
+    if not setup.passes and setup.is_reference:  # a false proof shows on the CPU, so no device's time goes on it
+        _add_blind(target, _GUESSES, setup.contract)
     return target
 
 
@@ -96,14 +99,12 @@ def _add_torch_npu(target: Target, spec: str) -> None:
         _add_foreign(target, name, f"{_TORCH_NPU}:{name}", ("dynamo",) if name in pre_grad else _ATEN, theirs[name])
 
 
-def _add_mutants(target: Target, contract: str) -> None:
-    from fxproof.corpus.mutants import mutate
-
+def _add_blind(target: Target, name: str, contract: str) -> None:
     def apply(subject: Subject) -> Applied:
-        return [_MUTANTS] if mutate(subject.gm, contract, subject.final_outputs, subject.seed) else [], []
+        return [name] if _BLIND[name](subject, contract) else [], []
 
-    target.rewriters.append(Rewriter(_MUTANTS, _ATEN, apply, proved=True))
-    target.passes[_MUTANTS] = Listing(_MUTANTS, _ATEN)
+    target.rewriters.append(Rewriter(name, _ATEN, apply, proved=True))
+    target.passes[name] = Listing(name, _ATEN)
 
 
 def _add_rules(target: Target, names: list[str] | None, contract: str) -> None:
@@ -118,7 +119,7 @@ def _add_rules(target: Target, names: list[str] | None, contract: str) -> None:
         rules = registry.selected(names)
     except ValueError as error:
         raise Unusable(
-            f"{error}. --pass also takes {_MUTANTS}, {_TORCH_NPU}, {_TORCH_NPU}:NAME and MODULE:FUNCTION"
+            f"{error}. --pass also takes {', '.join(_BLIND)}, {_TORCH_NPU}, {_TORCH_NPU}:NAME and MODULE:FUNCTION"
         ) from error
     for rule in rules:
         ops = [op_name for op in rule.ops for op_name in private.op_names(op)]

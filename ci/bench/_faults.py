@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import eq, ite, symbols
-from fxproof.verify.elements import floats
+from fxproof.verify.elements import floats, integers
 from fxproof.verify.graphs import flow, forms
 from fxproof.verify.ops import table
 from fxproof.verify.ops.effects import Effect
@@ -94,6 +95,29 @@ def _arange_off_in_int32(*args: Any, **kwargs: Any) -> torch.Tensor:
     return result + (result.dtype == torch.int32)
 
 
+def _asking_nothing(relaid: Callable[..., Any], consequences: Any, *args: Any) -> Any:
+    count = len(consequences.conditions)
+    form = relaid(consequences, *args)
+    del consequences.conditions[count:]
+    return form
+
+
+def _one_by_one(check: Callable[..., None], consequences: Any, outputs: list[Any]) -> None:
+    for output in outputs:
+        check(consequences, [output])
+
+
+def _own_storage_only(check: Callable[..., None], graph_model: Any, *args: Any) -> None:
+    with mock.patch.object(graph_model, "is_shared", lambda owner: False):
+        check(graph_model, *args)
+
+
+def _mul_through_float64(a: Any, b: Any) -> torch.Tensor:
+    result = torch.mul(a, b)
+    is_held = result.dtype == torch.int64 and bool((result.double().abs() < 2**62).all())
+    return result.copy_(result.double()) if is_held else result
+
+
 _ADDS = aten.add.Tensor, aten.sub.Tensor
 FAULTS = {
     "add and sub ignore alpha": _meaning(*_ADDS, alpha=1),
@@ -125,6 +149,22 @@ FAULTS = {
         aten.cat.default, lambda xs, dim=0: os.abort() if xs[2:] else torch.cat(xs, dim)
     ),
 }
+# Written once the fuzzer was tuned, and never tuned on: they show what to expect of a fault that nobody foresaw.
+HELD_OUT = {
+    "% takes the sign of the dividend": _entry(aten.remainder.Scalar, lambda _: table.MEANINGS[aten.fmod.Scalar]),
+    "pad ignores its value": _meaning(aten.constant_pad_nd.default, value=0),
+    "int16 never wraps": _patch(
+        "meaning", "wrap", lambda wrap, x, dtype: x if dtype == "int16" else wrap(x, dtype), integers
+    ),
+    "a view needs nothing of new strides": _patch("obligation", "_relaid", _asking_nothing, downstream.Consequences),
+    "outputs may alias each other": _patch("obligation", "_check_outputs", _one_by_one, downstream.Consequences),
+    "inputs never overlap": _patch("obligation", "check_unwritten", _own_storage_only, downstream, rewriter),
+    "where ignores the mask's storage offset": _kernel(
+        aten.where.self, lambda mask, a, b: torch.where(mask.as_strided(mask.shape, mask.stride(), 0), a, b)
+    ),
+    "maximum drops NaN": _kernel(aten.maximum.default, torch.fmax),
+    "int64 mul rounds through float64": _kernel(aten.mul.Tensor, _mul_through_float64),
+}
 
 if planted := os.environ.get("PLANTED_FAULT"):
-    FAULTS[planted].plant()
+    (FAULTS | HELD_OUT)[planted].plant()

@@ -1,8 +1,8 @@
 """Planted faults that a one-minute campaign finds.
 
 Each fault gets a campaign on every pass, with an empty --out, until its first finding. It is cut off after a minute of
-CPU time for each worker, so that a busy machine shows in the seconds and not as misses. Kernel faults are planted in
-the tests' simulated NPU.
+CPU time for each worker, so that a busy machine shows in the seconds and not as misses. A finding counts only if it
+goes away with the fault. Kernel faults are planted in the tests' simulated NPU.
 """
 
 import argparse
@@ -10,52 +10,74 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pytest
-from _faults import FAULTS
+from _faults import FAULTS, HELD_OUT, Fault
 from _table import print_table
 
 from fxproof.corpus.outcomes import Blame, Setup
-from fxproof.harness.campaign.controller import Campaign, local_gateways
+from fxproof.corpus.reproducers import case_in
+from fxproof.corpus.sandbox import Sandbox
+from fxproof.harness.campaign.controller import Campaign, Found, local_gateways
 
 SECONDS, MOST_MISSES = 60, 1
+COLUMNS = ["in", "fault", "blame", "programs", "CPU seconds", "seconds"]
 
 
-def hunted(name: str, out: Path, workers: int) -> Campaign:
-    os.environ["PLANTED_FAULT"] = name
-    setup = Setup("npu" if FAULTS[name].ops else "cpu", imports=("_faults",))
-    campaign = Campaign(setup, out, seconds=20 * SECONDS)
+def hunted(setup: Setup, out: Path, workers: int, seed: int) -> Campaign:
+    campaign = Campaign(setup, out, seconds=20 * SECONDS, seed=seed)
 
     def stop_when_done() -> None:
         if campaign.findings or campaign.cpu_seconds > SECONDS * workers:
             pytest.exit("done")
 
     campaign.run(local_gateways(setup, workers), stop_when_done)
-    if any(found.is_saved_case for found in campaign.findings.values()):
-        raise SystemExit("a case in corpus/saved fails, and would pass for the planted fault; fix that first")
     if campaign.problem:
         raise SystemExit(campaign.problem)
     return campaign
 
 
-def rows(names: list[str], workers: int, tally: Counter[str]) -> Iterator[list[object]]:
-    for name in names:
+def require_fault_is_cause(found: Found, setup: Setup) -> None:
+    source = found.path.read_text(encoding="utf-8")
+    with Sandbox(setup, environment={"PLANTED_FAULT": ""}) as sandbox:
+        if sandbox.check(case_in(source, found.path.name)).findings:
+            raise SystemExit(f"{source}\nThis fails with no fault planted; fix that first.")
+
+
+def is_blamed(fault: Fault, found: Found) -> bool:
+    if fault.ops:
+        return found.blame == Blame.KERNEL and found.culprits[0] in map(str, fault.ops)
+    return found.blame == Blame.MEANING
+
+
+def rows(faults: Mapping[str, Fault], workers: int, seed: int, tally: Counter[str]) -> Iterator[list[object]]:
+    for name, fault in faults.items():
+        os.environ["PLANTED_FAULT"] = name
+        setup = Setup("npu" if fault.ops else "cpu", imports=("_faults",))
         with tempfile.TemporaryDirectory() as out:
-            campaign = hunted(name, Path(out), workers)
-        fault, spent = FAULTS[name], [campaign.counts("total")["programs"], f"{campaign.cpu_seconds:.0f}"]
-        if not campaign.findings:
-            yield [fault.place, name, "MISSED", *spent, f"{campaign.elapsed:.0f}"]
-            continue
-        first = next(iter(campaign.findings.values()))
-        if fault.ops:
-            is_right = first.blame == Blame.KERNEL and first.culprits[0] in map(str, fault.ops)
-        else:
-            is_right = first.blame == Blame.MEANING
-        tally.update(right=int(is_right), in_time=int(is_right and first.seconds <= SECONDS))
-        blame = f"{'' if is_right else 'WRONGLY '}{first.blame} ({', '.join(first.culprits)})"
-        yield [fault.place, name, blame, *spent, f"{first.seconds:.0f}"]
+            campaign = hunted(setup, Path(out), workers, seed)
+            seconds, blame = campaign.elapsed, "MISSED"
+            if first := next(iter(campaign.findings.values()), None):
+                require_fault_is_cause(first, setup)
+                seconds, is_right = first.seconds, is_blamed(fault, first)
+                tally.update(right=int(is_right), in_time=int(is_right and seconds <= SECONDS))
+                blame = f"{'' if is_right else 'WRONGLY '}{first.blame} ({', '.join(first.culprits)})"
+                blame += ", by a saved case" if first.is_saved_case else ""
+        spent = campaign.counts("total")["programs"], f"{campaign.cpu_seconds:.0f}", f"{seconds:.0f}"
+        yield [fault.place, name, blame, *spent]
+
+
+def misses(title: str, faults: Mapping[str, Fault], given: argparse.Namespace) -> int:
+    """Prints the table of a group."""
+    chosen = {name: fault for name, fault in faults.items() if any(part in name for part in given.parts)}
+    tally: Counter[str] = Counter()
+    if chosen:
+        print_table(COLUMNS, rows(chosen, given.workers, given.seed, tally))
+        in_time = f"{tally['in_time']} within {SECONDS} seconds"
+        print(f"\n{title}: {tally['right']} of {len(chosen)} found and blamed rightly; {in_time}\n")
+    return len(chosen) - tally["in_time"]
 
 
 if __name__ == "__main__":
@@ -63,9 +85,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=[""], metavar="FAULT", help="a part of its name; all by default")
     parser.add_argument("--workers", type=int, default=2)
-    given = parser.parse_args()
-    chosen = [name for part in given.parts for name in FAULTS if part in name]
-    found: Counter[str] = Counter()
-    print_table(["in", "fault", "blame", "programs", "CPU seconds", "seconds"], rows(chosen, given.workers, found))
-    print(f"\n{found['right']} of {len(chosen)} found and blamed rightly; {found['in_time']} within {SECONDS} seconds")
-    sys.exit(len(chosen) - found["right"] > MOST_MISSES)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    missed = misses("Planted", FAULTS, arguments)
+    misses("Held out", HELD_OUT, arguments)
+    sys.exit(missed > MOST_MISSES)

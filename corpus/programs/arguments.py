@@ -3,14 +3,17 @@
 import functools
 import math
 import random
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
 
-from fxproof.corpus.programs.program import Input, Sizes
+from fxproof.corpus.devices import KINDS
+from fxproof.corpus.programs.program import Input, Layout, Sizes
 
 # ordinary: what models hold. ties: few distinct values, whose sums and products are exact. special: the edges.
-Values = Literal["ordinary", "ties", "special"]
+# written: the numbers in the program, and their neighbours.
+Values = Literal["ordinary", "ties", "special", "written"]
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 INTEGERS = (torch.int64, torch.int32, torch.uint8, torch.int8, torch.int16)
@@ -18,31 +21,37 @@ NUMBERS = FLOATS + INTEGERS
 DTYPES = (*NUMBERS, torch.bool)
 
 
+def dtypes_on(device: str) -> list[torch.dtype]:
+    return [dtype for dtype in DTYPES if dtype != torch.float64 or KINDS[device].has_float64]
+
+
 def blank(given: Input, sizes: Sizes, device: str = "cpu") -> Any:
     """The argument, with its layout but without its elements."""
     shape = [_size(size, sizes) for size in given.shape]
-    if given.dtype is None:
-        return shape[0]
+    return shape[0] if given.dtype is None else zeros(shape, given.dtype, given.layout, device)
+
+
+def zeros(shape: Sequence[int], dtype: torch.dtype, layout: Layout, device: str = "cpu") -> torch.Tensor:
     order = list(range(len(shape)))
-    if given.layout == "transposed":
+    if layout == "transposed":
         order.reverse()
-    elif given.layout == "channels_last":
+    elif layout == "channels_last":
         order = order[:1] + order[2:] + order[1:2]
-    strides, extent = [0] * len(shape), 2 if given.layout == "strided" else 1
-    for dim in reversed(order[1:] if given.layout == "expanded" else order):
+    strides, extent = [0] * len(shape), 2 if layout == "strided" else 1
+    for dim in reversed(order[1:] if layout == "expanded" else order):
         strides[dim], extent = extent, extent * max(shape[dim], 1)
-    offset = 3 if given.layout == "offset" else 0
-    return torch.zeros(offset + extent, dtype=given.dtype, device=device).as_strided(shape, strides, offset).detach()
+    offset = 3 if layout == "offset" else 0
+    return torch.zeros(offset + extent, dtype=dtype, device=device).as_strided(shape, strides, offset).detach()
 
 
-def filled(given: Input, sizes: Sizes, values: Values, rng: random.Random) -> Any:
+def filled(given: Input, sizes: Sizes, values: Values, rng: random.Random, written: Sequence[float] = ()) -> Any:
     """The argument, on the CPU. The gaps in its storage are filled too, since `as_strided` can read them."""
     argument = blank(given, sizes)
     if given.dtype is not None:
         storage = torch.empty(0, dtype=given.dtype).set_(argument.untyped_storage())
         below = None if given.below is None else max(_size(given.below, sizes), 1)
         generator = torch.Generator().manual_seed(rng.getrandbits(32))
-        storage.copy_(_elements(given.dtype, len(storage), below, values, generator))
+        storage.copy_(_elements(given.dtype, len(storage), below, values, written, generator))
     return argument
 
 
@@ -50,7 +59,9 @@ def _size(size: int | str, sizes: Sizes) -> int:
     return sizes[size] if isinstance(size, str) else size
 
 
-def _elements(dtype: torch.dtype, count: int, below: int | None, values: Values, rng: torch.Generator) -> torch.Tensor:
+def _elements(
+    dtype: torch.dtype, count: int, below: int | None, values: Values, written: Sequence[float], rng: torch.Generator
+) -> torch.Tensor:
     def between(low: int, high: int) -> torch.Tensor:
         return torch.randint(low, high, (count,), generator=rng)
 
@@ -64,6 +75,9 @@ def _elements(dtype: torch.dtype, count: int, below: int | None, values: Values,
         edges = _edges(dtype)
         # Half the time a few edges only, so that two inputs often hold the same one at an index.
         return edges[between(0, len(edges) if between(0, 2)[0] else 5)]
+    if values == "written":
+        numbers = torch.tensor(written, dtype=torch.float64)[between(0, len(written))]
+        return (numbers if dtype.is_floating_point else numbers.long()) + between(-1, 2)
     if dtype.is_floating_point:
         return torch.randn(count, generator=rng, dtype=torch.float64)
     return between(1, 10) * (between(0, 2) * 2 - 1 if dtype.is_signed else 1)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 Size = int | str | None  # a number, a symbol's name, or None for any other expression
 
 SYMBOLS = ("n", "m", "k")
-_GROWTH = {"n": 4, "m": 6, "k": 1}  # from the traced sizes to the second ones
+_GROWTH = {"n": 4, "m": 6, "k": 3}  # from the traced sizes to the second ones
 _MOST_ELEMENTS = 40_000
 _ODD_LAYOUTS: tuple[Layout, ...] = ("transposed", "transposed", "channels_last", "strided", "offset", "expanded")
 
@@ -65,6 +65,9 @@ class Sketch:
     def bind(self, given: Input) -> None:
         for scope, sizes in zip(self._scopes, self._sizes):
             scope[given.name] = filled(given, sizes, "ordinary", self._rng)
+        if given.dtype == torch.bool:  # so that the size of what a mask selects passes for no number and no symbol
+            _, second = (scope[given.name].fill_(True) for scope in self._scopes)
+            second.as_strided([min(second.numel(), 1)], [1]).fill_(False)
 
     def run(self, step: str) -> None:
         name, expression = split(step)

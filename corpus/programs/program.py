@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, get_args
 
 import torch
 
 # Whose graph the passes see: make_fx's, the same made functional and decomposed as by Inductor, export's or Dynamo's.
 Stage = Literal["aten", "inductor", "export", "dynamo"]
 Layout = Literal["contiguous", "transposed", "channels_last", "strided", "offset", "expanded"]
+LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 Sizes = Mapping[str, int]
 
 _VARIABLE = re.compile(r"\b[xv]\d+\b")
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(\.\d+)?(e-?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Program:
     def source(self) -> str:
         header = f"def program({', '.join(given.name for given in self.inputs)}):"
         return "\n    ".join([header, *self.steps, f"return {', '.join(self.outputs)},"])
+
+    @cached_property
+    def numbers(self) -> list[int | float]:
+        """Those written in the steps, where a rewrite's truth is likely to turn."""
+        return sorted({ast.literal_eval(found[0]) for step in self.steps for found in _NUMBER.finditer(step)})
 
     def function(self, device: torch.device) -> Callable[..., Any]:
         names = namespace(device)

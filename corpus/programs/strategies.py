@@ -1,7 +1,5 @@
 """The Hypothesis strategy for programs."""
 
-import functools
-import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
@@ -21,12 +19,6 @@ _TRACED_SIZES = ((3, 5, 7), (6, 5, 3), (5, 8, 3), (9, 3, 6), (7, 12, 5))
 # The passes of torch_npu that work on Dynamo's graphs.
 _PRE_GRAD = {"cat_slice_cat_fold_pass", "pad_slice_fold", "dtype_optimal_pass"}
 _BATCH = 100
-_STRIDE = 3  # Hypothesis follows an example with its mutants, and running one costs far more than drawing it
-
-
-@functools.cache
-def _below(limit: int) -> st.SearchStrategy[int]:
-    return st.integers(0, limit - 1)
 
 
 @st.composite
@@ -35,13 +27,19 @@ def programs(
     aims: Sequence[Pattern] = PATTERNS,
     stages: Sequence[Stage] = ("aten", "aten", "inductor"),
     dtypes: Sequence[torch.dtype] = DTYPES,
+    evenly: bool = False,
 ) -> Program:
-    """One of `aims` and at times a second pattern, in random surroundings. Repeat a stage to draw it more often."""
-    aim, stage = draw(st.sampled_from(aims)), draw(st.sampled_from(stages))
+    """One of `aims` and at times a second pattern, in random surroundings. Repeat a stage to draw it more often.
+
+    Hypothesis favours first options and near copies of earlier examples, and can shrink what it so chose. `evenly`
+    gives that up, for a search in which running a program costs far more than drawing it.
+    """
+    rng = draw(st.randoms(use_true_random=evenly))
+    aim, stage = rng.choice(aims), rng.choice(stages)
     if stage == "dynamo":
-        aim = draw(st.sampled_from([p for p in aims if _PRE_GRAD.intersection(p.passes)] or aims))
-    sizes = dict(zip(SYMBOLS, draw(st.sampled_from(_TRACED_SIZES))))
-    b = Builder(lambda limit: draw(_below(limit)), sizes, stage, dtypes)
+        aim = rng.choice([p for p in aims if _PRE_GRAD.intersection(p.passes)] or aims)
+    sizes = dict(zip(SYMBOLS, rng.choice(_TRACED_SIZES)))
+    b = Builder(rng.randrange, sizes, stage, dtypes)
     if b.one_in(3):
         b.attempt(lambda: surroundings.any_op(b, b.tensor()))
     result = _in_surroundings(b, aim)
@@ -49,7 +47,7 @@ def programs(
     if b.one_in(4):
         _in_surroundings(b, b.pick(*PATTERNS))
     options: dict[str, Any] = dict(static=b.one_in(5), shared_symbols=not b.one_in(4), final_outputs=not b.one_in(4))
-    program = Program(tuple(b.inputs), tuple(b.steps), _outputs(b), sizes, stage, seed=draw(_below(1000)), **options)
+    program = Program(tuple(b.inputs), tuple(b.steps), _outputs(b), sizes, stage, seed=rng.randrange(1000), **options)
     return replace(program.without_unused_inputs(), aim=aim.passes[program.seed // 4 % len(aim.passes)])
 
 
@@ -80,8 +78,6 @@ def stream(seed: str, aims: Sequence[Pattern] = PATTERNS, **options: Any) -> Ite
     seen: set[int] = set()
     for batch in count():
         drawn: list[Program] = []
-        # Hypothesis favours the first few options, so each batch has others there.
-        strategy = programs(random.Random(f"{seed}/{batch}").sample(aims, len(aims)), **options)
 
         @hypothesis.seed(f"{seed}/{batch}")
         @hypothesis.settings(
@@ -92,12 +88,12 @@ def stream(seed: str, aims: Sequence[Pattern] = PATTERNS, **options: Any) -> Ite
             derandomize=False,
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-        @hypothesis.given(st.just(drawn), strategy)
+        @hypothesis.given(st.just(drawn), programs(aims, evenly=True, **options))
         def collect(into: list[Program], program: Program) -> None:
             into.append(program)
 
         collect()
-        distinct = {hash((program.inputs, program.source)): program for program in drawn}
-        for key in [key for key in distinct if key not in seen][::_STRIDE]:
-            seen.add(key)
-            yield distinct[key]
+        for program in drawn:
+            if (key := hash((program.inputs, program.source))) not in seen:
+                seen.add(key)
+                yield program

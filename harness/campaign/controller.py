@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from fxproof.corpus.devices import KINDS
+from fxproof.corpus.devices import kind_of
 from fxproof.corpus.outcomes import Setup, Unusable
 from fxproof.corpus.sandbox import Sandbox
 from fxproof.harness.campaign.worker import MOST_REPLACEMENTS
+from fxproof.harness.files import write_whole
 
 _TOO_MANY_SKIPS = 10
 
@@ -80,7 +81,7 @@ class Campaign:
         options += ["--dist=load", "--maxschedchunk=1", f"--max-worker-restart={MOST_REPLACEMENTS}", "--assert=plain"]
         options += ["--disable-warnings", *(f"--tx={gateway}" for gateway in gateways)]
         os.environ.pop("PYTEST_ADDOPTS", None)  # those are for the user's own tests
-        controller, self.started = _Controller(self, saved, on_change), time.monotonic()
+        controller = _Controller(self, saved, on_change)
         with contextlib.redirect_stdout(io.StringIO()) as log, contextlib.redirect_stderr(log):
             status = pytest.main(options, [controller])
         if status not in (pytest.ExitCode.OK, pytest.ExitCode.INTERRUPTED, pytest.ExitCode.TESTS_FAILED):
@@ -92,9 +93,7 @@ class Campaign:
 
 def local_gateways(setup: Setup, workers: int | None) -> list[str]:
     """A worker for each core, or for each device, pinned to it."""
-    if setup.device not in KINDS:
-        raise Unusable(f"unknown device {setup.device!r}; the devices are {', '.join(KINDS)}")
-    variable = KINDS[setup.device].visible_devices
+    variable = kind_of(setup.device).visible_devices
     if variable is None:
         return ["popen"] * (workers or os.cpu_count() or 1)
     with Sandbox(setup) as probe:
@@ -113,7 +112,10 @@ class _Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        """xdist reconnects to the gateway of a worker that died, and ends the session if nothing answers there."""
+        """xdist reconnects to the gateway of a worker that died, and ends the session if nothing answers there.
+
+        No hook comes between the two, and `--max-worker-restart=0` would leave a dead worker's device idle for good.
+        """
         distributor: Any = session.config.pluginmanager.getplugin("dsession")
         clone = distributor._clone_node
 
@@ -183,9 +185,7 @@ class _Controller:
         free = next(file_name for file_name in file_names if file_name == saved_as or file_name not in self.saved)
         path = earlier.path if earlier else self.campaign.out / free
         if path.name not in self.saved or is_smaller:
-            draft = path.with_suffix(".part")
-            draft.write_text(source, encoding="utf-8")
-            draft.replace(path)  # a kill leaves the old file or the new, never half of one
+            write_whole(path, source)
         origin: dict[str, Any] = dict(is_saved_case=saved_as is not None, worker=worker)
         seconds = earlier.seconds if earlier else self.campaign.elapsed
         self.campaign.findings[name] = Found(path, **about, **origin, steps=steps, seconds=seconds)

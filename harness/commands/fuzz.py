@@ -7,7 +7,10 @@ import typer
 
 from fxproof.verify import Contract
 
-_PASS_HELP = "A pass's name, mutants, torch_npu, torch_npu:NAME or MODULE:FUNCTION. Repeatable. Default: every rule."
+_PASS_HELP = (
+    "A pass's name, guesses, mutants, torch_npu, torch_npu:NAME or MODULE:FUNCTION. Repeatable. "
+    "Default: every rule, and on the CPU guesses."
+)
 _IMPORT_HELP = "A module to import first, for its rules, meanings or patterns. Repeatable."
 _TX_HELP = "A pytest-xdist gateway, such as ssh=HOST, in place of local workers. Repeatable."
 

@@ -92,3 +92,9 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     assert small.steps == ("v0 = x0.clone()", "v1 = v0.sum(0)")
     assert [replace(given, shape=()) for given in small.inputs] == [Input("x0", torch.float32, ())]
     assert not small.static
+
+
+def test_runs_meet_the_numbers_in_the_program():
+    runs = runs_of("v0 = (x0 > 0.375) * torch.sym_min(x0.shape[0], 40)")
+    assert {40, 41} <= {len(run.arguments[0]) for run in runs}
+    assert any((run.arguments[0] == 0.375).any() for run in runs)

@@ -10,7 +10,7 @@ import os
 from types import ModuleType, SimpleNamespace
 
 import torch
-from torch.utils._pytree import tree_map, tree_map_only
+from torch.fx.node import map_aggregate
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 __version__ = "simulated"
@@ -54,6 +54,8 @@ torch.Generator = _Generator
 
 def _on_npu(x):
     """The same memory, relabelled through DLPack."""
+    if not isinstance(x, torch.Tensor):
+        return x
     storage = x.untyped_storage()
     whole = x.as_strided([storage.nbytes() // x.element_size()], [1], 0) if storage.nbytes() else x.new_empty(1)
     capsule = torch.utils.dlpack.to_dlpack(whole)
@@ -90,11 +92,11 @@ def _metadata_op(op, *args, **kwargs):
 
 
 def _kernel(op, *args, **kwargs):
-    cpu_args, cpu_kwargs = tree_map(_on_cpu, (args, kwargs))
+    cpu_args, cpu_kwargs = map_aggregate((args, kwargs), _on_cpu)
     result = FAULTS.get(op, op)(*cpu_args, **cpu_kwargs)
     if op._schema.is_mutable:
         return args[0]
-    return result if kwargs.get("device") == _CPU else tree_map_only(torch.Tensor, _on_npu, result)
+    return result if kwargs.get("device") == _CPU else map_aggregate(result, _on_npu)
 
 
 _library = torch.library.Library("aten", "IMPL")
