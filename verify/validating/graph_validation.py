@@ -22,7 +22,7 @@ from fxproof.verify.replay.parting import Stepper
 from fxproof.verify.replay.search import Search
 from fxproof.verify.replay.sides import Sides
 from fxproof.verify.replay.trials import nodes_of
-from fxproof.verify.shapes.shape_env import MAX_SIZE, Untranslatable, premises_of, term_of
+from fxproof.verify.shapes.shape_env import EXAMPLE_STRIDES, MAX_SIZE, Untranslatable, is_exported, premises_of, term_of
 from fxproof.verify.snapshots import changed_nodes, identical, snapshot, source_line, unbound_symbol
 from fxproof.verify.validating.branches import Prover, equations_first, narrowing
 from fxproof.verify.validating.held import align, spell_out_literals, state_of
@@ -92,6 +92,8 @@ def validate_graphs(
         verdict = question.settle(lower, recheck, candidates)
     if not lower and (named := [node for node in (*removed, *added) if node.name in verdict.nodes]):
         where = {"nodes": verdict.nodes, "source": source_line(named) or where["source"]}
+    if is_exported(before) and any(getattr(value_of(x), "ndim", 0) for x in old.graph.find_nodes(op="placeholder")):
+        where["assumed"] = (*verdict.assumed, EXAMPLE_STRIDES)
     return replace(verdict, **where)
 
 

@@ -17,6 +17,7 @@ from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.overrides import TorchFunctionMode
 
+from fxproof.verify._torch import sympy_functions
 from fxproof.verify.arith.terms import Term, le, symbol
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay._torch_modes import compile_lock
@@ -25,6 +26,7 @@ from fxproof.verify.replay.generators import is_transparent, seeded
 from fxproof.verify.replay.observation import Path, describe_error, leaves_by_path, output_name
 from fxproof.verify.shapes.shape_env import SIZE_ARITHMETIC
 from fxproof.verify.validating.held_reads import contents_hidden
+from fxproof.verify.validating.python_state import PythonState
 
 _UNUSUAL_SEED = 0x5EED_F00D
 _TRACED = Tensor | torch.SymInt | torch.SymBool | torch.SymFloat | int | float
@@ -54,11 +56,20 @@ def trace(fn: Callable[..., Any], form: Form, point: Mapping[str, int]) -> Trace
     def note_divisor(func: Any, operands: tuple[Any, ...]) -> None:
         if func in (operator.floordiv, operator.mod, operator.truediv) and isinstance(operands[1], torch.SymInt):
             divisors.append(sympy.Ne(_torch.expr_of(operands[1]), 0))
+        if func is operator.floordiv:
+            divisors.extend(_for_nested_division(*operands, point))
 
     def flat(*fakes: Any) -> tuple[Any, ...]:
         _torch.watch_symbolic_arithmetic(note_divisor)
-        with flow, contents_hidden():
-            results.update(leaves_by_path(fn(*form.arguments(fakes))))
+        args = form.arguments(fakes)
+        state = PythonState([("itself", fn), *(("an argument", x) for x in args)])
+        try:
+            with flow, contents_hidden(mode):
+                results.update(leaves_by_path(fn(*args)))
+        finally:
+            changed = state.restore()
+        if changed:
+            raise Untraceable(f"it changes Python state in {changed[0]}, which a graph does not record")
         for path, leaf in results.items():
             if not isinstance(leaf, _TRACED | _PLAIN):
                 raise Untraceable(f"{output_name(path)} is a {type(leaf).__name__}, which cannot be compared")
@@ -82,6 +93,15 @@ def trace(fn: Callable[..., Any], form: Form, point: Mapping[str, int]) -> Trace
         {path: ... if isinstance(leaf, _TRACED) else leaf for path, leaf in results.items()},
         (needs_gradient, flow.stops if any(needs_gradient) else 0),
     )
+
+
+def _for_nested_division(dividend: Any, divisor: Any, point: Mapping[str, int]) -> Iterator[sympy.Basic]:
+    """Torch takes `a // b // c` for `a // (b * c)`, with no guard, though that needs a positive `c`."""
+    if isinstance(dividend, torch.SymInt) and _torch.expr_of(dividend).has(sympy_functions.FloorDiv):
+        expr = _torch.expr_of(divisor) if isinstance(divisor, torch.SymInt) else sympy.sympify(divisor)
+        if expr.subs({x: point[x.name] for x in expr.free_symbols if x.name in point}).is_negative:
+            raise Untraceable("it divides a quotient by a negative number, which torch simplifies wrongly")
+        yield sympy.Ge(expr, 0)
 
 
 def conditions_of(env: ShapeEnv) -> Iterator[sympy.Basic]:

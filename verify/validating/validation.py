@@ -24,6 +24,7 @@ from fxproof.verify.replay.sides import Rejected, Sides
 from fxproof.verify.replay.trials import Trial
 from fxproof.verify.validating.branches import Branches
 from fxproof.verify.validating.held import state_of
+from fxproof.verify.validating.python_state import PythonState
 from fxproof.verify.validating.settling import BadInput, RewriteVerdict, conclude, errors_as_unknown, refuted, unknown
 from fxproof.verify.validating.tracing import Trace, Untraceable, trace
 from fxproof.verify.verdict import Cause, Contract, Verdict
@@ -86,7 +87,7 @@ def _validate(
     gross: bool,
 ) -> RewriteVerdict:
     pair = TracedPair(before, after, form, Premises(form.conditions, form.hints))
-    sides = Sides(before, after, contract, pair.state)
+    sides = Sides(*pair.runnable, contract, pair.state)
     search = Search(sides, form, pair.premises, pair.graphs, gross=gross)
     storages = [storage_id(x) for x in tree_leaves(args) if isinstance(x, torch.Tensor)]
     try:
@@ -131,6 +132,12 @@ class TracedPair:
         self.graphs = [traced.gm for traced in self.traces]
         self.state = state_of(self.graphs, (self.before, self.after)[len(self.traces) :])
 
+    @functools.cached_property
+    def runnable(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """The sides, each of which leaves the user's objects as it found them."""
+        state = PythonState(("", x) for x in (self.before, self.after, *self.form.leaves))
+        return state.restoring(self.before), state.restoring(self.after)
+
     @property
     def assumed(self) -> tuple[str, ...]:
         return self.branches.assumed if self.branches else ()
@@ -152,7 +159,7 @@ class TracedPair:
 
     def unless_unfaithful(self, proof: Verdict, args: Sequence[Any]) -> Verdict:
         """Python can tell symbolic arguments from real ones, so each trace must do what its side does."""
-        for name, side, traced in zip(("before", "after"), (self.before, self.after), self.traces):
+        for name, side, traced in zip(("before", "after"), self.runnable, self.traces):
 
             def run_side(*args: Any, side: Any = side, traced: Trace = traced) -> list[Any]:
                 return [x for path, x in leaves_by_path(side(*args)).items() if traced.results.get(path, ...) is ...]
