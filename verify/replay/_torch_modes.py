@@ -9,7 +9,7 @@ import torch
 from torch._dynamo import eval_frame
 from torch._dynamo.convert_frame import compile_lock
 from torch._ops import HigherOrderOperator
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 __all__ = ["ReplayMode", "TorchDispatchMode", "compile_lock", "is_control_flow"]
 
@@ -35,7 +35,11 @@ class _EagerInReplays:
 
 
 class ReplayMode(TorchDispatchMode):
-    """Dynamo gives up for good on code that it meets under a dispatch mode, so it is kept out while one is on."""
+    """Dynamo gives up for good on code that it meets under a dispatch mode, so it is kept out while one is on.
+
+    The mode is only pushed on this thread's stack. Entering it as others are entered would set a flag of the whole
+    process, and in torch 2.10 that flag makes Dynamo give up in every thread.
+    """
 
     supports_higher_order_operators = True
 
@@ -45,14 +49,15 @@ class ReplayMode(TorchDispatchMode):
             self._stance = stance if isinstance(stance, _EagerInReplays) else _EagerInReplays(stance)
             self._stance.threads.append(threading.get_ident())
             eval_frame._stance = self._stance  # type: ignore[assignment]
-        return super().__enter__()
+        _push_mode(self)
+        return self
 
     def __exit__(self, *exception: Any) -> None:
         with _stance_lock:
             self._stance.threads.remove(threading.get_ident())
             if not self._stance.threads and eval_frame._stance is self._stance:  # type: ignore[comparison-overlap]
                 eval_frame._stance = self._stance.users
-        super().__exit__(*exception)
+        _pop_mode()
 
     def step_into(self, func: Any, args: Any, kwargs: Any) -> Any:
         """From `__torch_dispatch__`: runs an op's CPU kernel so that this mode sees the ops that the kernel calls."""
@@ -68,8 +73,8 @@ class ReplayMode(TorchDispatchMode):
         return self._again(body, *args)
 
     def _again(self, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        TorchDispatchMode.__enter__(self)
+        _push_mode(self)
         try:
             return call(*args, **kwargs)
         finally:
-            TorchDispatchMode.__exit__(self, None, None, None)
+            _pop_mode()
