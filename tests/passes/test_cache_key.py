@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from compiling import REPEAT, gradient, watching
+from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from fxproof.passes import inductor
 from fxproof.passes.inductor import ProvedPasses
@@ -60,6 +61,26 @@ def test_a_backward_folded_under_one_check_is_not_reused_under_a_wider_one(cold_
     (narrow, folded), (wide, _) = gradients_under_two_limits()
     assert folded.applied["fold_masks"]
     assert (narrow, wide) == ([1, 1, 1, 1], [1, 1, 0, 0])
+
+
+def test_the_users_pass_beside_ours_is_in_the_key_or_keeps_the_graph_out_of_the_cache(cold_cache):
+    class Users(CustomGraphPass):
+        def __init__(self, key):
+            self.key = key
+
+        def __call__(self, graph):
+            pass
+
+        def uuid(self):
+            return self.key
+
+    def is_compiled(users):
+        with watching() as seen, torch._inductor.config.patch(post_grad_custom_post_pass=users):
+            torch.compile(lambda x: x.t(), backend="fxproof")(torch.ones(2, 3))
+        return bool(seen.graphs)
+
+    hooks = [Users("a"), Users("a"), Users("b"), Users(None), Users(None), *[lambda graph: None] * 2]
+    assert [*map(is_compiled, hooks)] == [True, False, True, True, True, True, True]
 
 
 STEP = """

@@ -7,6 +7,8 @@ from compiling import REPEAT, UNCACHED, compiled, repeats, watching
 from torch._inductor import config
 from torch.testing import assert_close
 
+from fxproof.harness._torch_compile import hook_value
+from fxproof.harness.backends import POST_GRAD
 from fxproof.passes import ProvedPasses
 from fxproof.passes.inductor import inductor_can_compile
 from fxproof.verify.shapes.shape_env import shape_env_of
@@ -15,7 +17,7 @@ aten = torch.ops.aten
 
 
 def with_hooks(fn, *hooks):
-    return compiled(fn, "inductor", post_grad_custom_post_pass=list(hooks))
+    return compiled(fn, "inductor", post_grad_custom_post_pass=hook_value(POST_GRAD, [*hooks]))
 
 
 def test_it_folds_as_a_global_option_of_stock_inductor():
@@ -41,7 +43,7 @@ def test_an_unknown_name_is_refused_at_once(options, listed):
 def test_an_unsupported_torch_gets_one_message():
     code = "import torch; torch.__version__ = '2.9.1'; from fxproof.passes import ProvedPasses"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert run.stderr.splitlines()[-1] == "ImportError: fxproof works with torch 2.13, and this is torch 2.9.1"
+    assert run.stderr.splitlines()[-1] == "ImportError: fxproof works with torch 2.10 to 2.13, and this is torch 2.9.1"
 
 
 def test_no_guard_is_added_and_later_ones_are_not_lost():
@@ -91,7 +93,9 @@ def test_a_lowering_patterns_node_is_left_as_it_is():
 
     found, args = [], (torch.randn(4, 6), torch.randn(4, 1))
     with watching() as seen:
-        fast = compiled(fn, "inductor", False, post_grad_custom_post_pass=[lowered, ProvedPasses(), lowered])
+        fast = compiled(
+            fn, "inductor", False, post_grad_custom_post_pass=hook_value(POST_GRAD, [lowered, ProvedPasses(), lowered])
+        )
         assert_close(fast(*args), fn(*args))
     ((node, val),), ((same_node, same_val),) = found
     assert node is same_node and val is same_val
