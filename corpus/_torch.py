@@ -15,9 +15,8 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-__all__ = ["OpOverload", "TorchDispatchMode", "tree_leaves", "tree_map_only"]
+__all__ = ["OpOverload", "TorchDispatchMode"]
 
 
 class Parameter(NamedTuple):
