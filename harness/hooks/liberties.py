@@ -30,12 +30,8 @@ def options(rewrite: Rewrite) -> dict[str, Any]:
 def make_eager(gm: GraphModule, stage: Stage | None) -> None:
     """Edits a copy of one of Inductor's graphs so that running it shows what the compiled code would show."""
     if stage is Stage.POST_GRAD:
-        # Inductor's in-place foreach ops return their first argument. Eager ones return nothing.
-        for item in gm.graph.find_nodes(op="call_function", target=operator.getitem):
-            call, index = item.args
-            if isinstance(call, Node) and re.fullmatch(r"aten\._foreach_\w+_\.\w+", str(call.target)):
-                item.replace_all_uses_with(call.args[0][index])  # type: ignore[index]
-                gm.graph.erase_node(item)
+        _without_ordering(gm)
+        _foreach_results(gm)
         for node, plan in _torch_aot.reinplacing_plans(gm.graph).items():
             node.target, node.args = _torch_aot.planned_call(node.target), (*node.args, plan)
     if stage in AFTER_AOT:
@@ -47,6 +43,30 @@ def make_eager(gm: GraphModule, stage: Stage | None) -> None:
             with gm.graph.inserting_before(output):
                 values = enumerate(output.args[0])  # type: ignore[arg-type]
                 output.args = ([_dense_copy(x, k) if k in hidden and x is not None else x for k, x in values],)
+
+
+def _without_ordering(gm: GraphModule) -> None:
+    """`control_deps` wraps a call to tell the scheduler what must run before it, as the graph's order does here."""
+    for node in [node for node in gm.graph.nodes if str(node.target) == "control_deps" and not node.kwargs]:
+        operands: list[Any] = list(node.args[1:])
+        holder = operands.pop(0)
+        body = operator.attrgetter(holder.target)(gm).graph
+        inputs = body.find_nodes(op="placeholder")
+        if len(inputs) == len(operands) and isinstance(body.output_node().args[0], Node):
+            with gm.graph.inserting_before(node):
+                node.replace_all_uses_with(gm.graph.graph_copy(body, dict(zip(inputs, operands, strict=True))))
+            gm.graph.erase_node(node)
+            if not holder.users:
+                gm.graph.erase_node(holder)
+
+
+def _foreach_results(gm: GraphModule) -> None:
+    """Inductor's in-place foreach ops return their first argument. Eager ones return nothing."""
+    for item in gm.graph.find_nodes(op="call_function", target=operator.getitem):
+        call, index = item.args
+        if isinstance(call, Node) and re.fullmatch(r"aten\._foreach_\w+_\.\w+", str(call.target)):
+            item.replace_all_uses_with(call.args[0][index])  # type: ignore[index]
+            gm.graph.erase_node(item)
 
 
 def _dense_copy(node: Any, position: int) -> Node:

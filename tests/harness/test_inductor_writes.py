@@ -66,3 +66,8 @@ def test_a_plan_that_leaves_out_a_needed_copy_is_refuted(tmp_path, monkeypatch):
 def test_folding_a_literal_is_proved(tmp_path):
     found = compiled(tmp_path, lambda x: torch.where(x > 0, x, torch.tensor(0.5)), torch.ones(3))
     assert ("constant_fold_uniform_value", "proved") in found
+
+
+def test_pinning_the_order_of_random_ops_is_proved(tmp_path):
+    found = compiled(tmp_path, lambda x: torch.rand_like(x) * torch.randn_like(x), torch.ones(3), fallback_random=True)
+    assert dict(found).get("chain_random_ops_ordering", "proved") == "proved"  # older torch has no such pass

@@ -42,3 +42,12 @@ def test_torchs_trace_log_does_not_bury_a_finding(tmp_path, capsys, monkeypatch)
     assert pytest.main(["--verify-rewrites", "-p", "no:cacheprovider", "--assert=plain", "--rootdir", "."]) == 1
     out = capsys.readouterr().out
     assert "worth reading" in out and "torch.__trace" not in out
+
+
+def test_patching_a_cache_option_in_a_watched_test_leaves_it_as_it_was(tmp_path):
+    from torch._inductor import config
+
+    with config.patch(fx_graph_cache=True):
+        with seen(tmp_path), config.patch(fx_graph_cache=True):
+            assert not config.fx_graph_cache
+        assert config.fx_graph_cache is True
