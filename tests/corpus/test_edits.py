@@ -50,7 +50,7 @@ BLIND_TO_SIGNS = replace(MEANINGS[aten.reciprocal.default], zero_sign=ZeroSign.K
     [
         ((), aten.le.Scalar, MEANINGS[aten.lt.Scalar], ["v0 = x0 <= 0.375"]),
         (("mutants",), aten.le.Scalar, MEANINGS[aten.lt.Scalar], ["v0 = x0 <= 0.375"]),
-        ((), aten.reciprocal.default, BLIND_TO_SIGNS, ["v0 = -x0", "v1 = v0.reciprocal()"]),
+        ((), aten.reciprocal.default, BLIND_TO_SIGNS, ["v0 = x0 * 3", "v1 = v0.reciprocal()"]),
     ],
     ids=["at a number in the program", "in whole graphs", "at the sign of a zero"],
 )
