@@ -1,5 +1,6 @@
 """What Inductor's passes may change because a later step hides it from the user."""
 
+import inspect
 import operator
 import re
 from typing import Any
@@ -29,6 +30,8 @@ def options(rewrite: Rewrite) -> dict[str, Any]:
 
 def make_eager(gm: GraphModule, stage: Stage | None) -> None:
     """Edits a copy of one of Inductor's graphs so that running it shows what the compiled code would show."""
+    if stage is Stage.PRE_GRAD:
+        _functions_as_attributes(gm)
     if stage is Stage.POST_GRAD:
         _without_ordering(gm)
         _foreach_results(gm)
@@ -43,6 +46,16 @@ def make_eager(gm: GraphModule, stage: Stage | None) -> None:
             with gm.graph.inserting_before(output):
                 values = enumerate(output.args[0])  # type: ignore[arg-type]
                 output.args = ([_dense_copy(x, k) if k in hidden and x is not None else x for k, x in values],)
+
+
+def _functions_as_attributes(gm: GraphModule) -> None:
+    """AOTAutograd interprets the graph, so a node may take a function, which generated code could not name."""
+    for node in list(gm.graph.nodes):
+        for k, x in enumerate(node.args):
+            if inspect.isroutine(x):
+                setattr(gm, name := f"{node.name}_function_{k}", x)
+                with gm.graph.inserting_before(node):
+                    node.update_arg(k, gm.graph.create_node("get_attr", name))
 
 
 def _without_ordering(gm: GraphModule) -> None:

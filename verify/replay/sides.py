@@ -83,6 +83,8 @@ class Sides:
 
     def only_rounding(self, args: Sequence[Any], found: Difference) -> bool:
         """Whether the difference goes away when both sides compute in float64, or failing that test, is as small."""
+        if found.kind == "raises":  # float64 would also hide the error of operands whose dtypes do not match
+            return False
         real = None if found.faint else self._between_reals(args, found)
         return found.rounding if real is None else not real
 

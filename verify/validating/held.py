@@ -88,7 +88,7 @@ def state_of(graphs: Iterable[fx.GraphModule], sides: Iterable[Any] = ()) -> lis
         held = []
     owners = (getattr(side, "__self__", side) for side in sides)
     held += [x for owner in owners if isinstance(owner, torch.nn.Module) for x in owner.buffers()]
-    return list({id(x): x for x in held if not isinstance(x, FakeTensor)}.values())
+    return list({id(x): x for x in held if not isinstance(x, FakeTensor) and x.layout == torch.strided}.values())
 
 
 def _writes(node: fx.Node) -> bool:

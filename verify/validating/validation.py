@@ -144,7 +144,7 @@ class TracedPair:
 
     def prove(self, search: Search, prover: Callable[..., Verdict]) -> Verdict:
         if self.failure or self.branches is None:
-            return unknown(self.failure, Cause.MALFORMED)
+            return unknown(self.failure, Cause.MALFORMED if self.narrows else Cause.NO_MEANING)
         try:
             return self.branches.prove(self.traces[1], prover, lambda candidate: search.replay([candidate]))
         except Exception as error:  # the runs can still refute
