@@ -91,10 +91,12 @@ def _values(gm: GraphModule, example: Sequence[Any]) -> dict[Node, Any]:
 
 
 def _value(x: Any, values: dict[Node, Any]) -> Any:
-    """On the CPU. None for a call that raises."""
+    """On the CPU. None for a call that raises, or is not safe to make."""
     if not isinstance(x, Call):
         return values.get(x) if isinstance(x, Node) else for_cpu(x)
     args, kwargs = map_aggregate((x.args, x.kwargs), lambda y: _value(y, values))
+    if "attention" in str(x.target):  # its kernels take their operands' sizes on trust
+        return None
     with suppress(Exception):
         if _WHOLE_DIVISION.match(str(x.target)) and (torch.as_tensor(args[1]) == -1).any():
             return None  # dividing the smallest integer so kills the process

@@ -24,7 +24,7 @@ from fxproof.verify.shapes.shape_env import premises_of
 from fxproof.verify.snapshots import snapshot
 
 _GUESSES = {Kind.WILD: 2, Kind.PLAUSIBLE: 2, Kind.IDENTITY: 1, Kind.COPY: 3}  # for each graph, in this order
-_MOST_MUTANTS = 48
+_MOST_MUTANTS, _MOST_NODES = 48, 480  # for each graph; the second counts the nodes of all its mutants
 _EFFORT = 0.02
 
 
@@ -75,7 +75,7 @@ def mutate(subject: Subject, contract: str) -> bool:
     premises = premises_of(gm)
     changes: list[Callable[[Graph], None]] = [partial(_hoist, node) for node in gm.graph.nodes if _may_hoist(node)]
     changes += [partial(_make, edit) for edit in edits_of(gm, subject.example, subject.seed)]
-    for change in changes[:_MOST_MUTANTS]:
+    for change in changes[: min(_MOST_MUTANTS, _MOST_NODES // len(gm.graph.nodes))]:
         candidate = snapshot(kept)
         with suppress(Exception):  # many edits leave no graph at all, and an error proves nothing
             change(candidate.graph)

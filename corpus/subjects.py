@@ -45,7 +45,7 @@ class Subject(NamedTuple):
     gm: GraphModule
     stage: Stage
     final_outputs: bool
-    example: Sequence[Any]  # ordinary arguments at the traced sizes, on the CPU
+    example: Sequence[Any]  # ordinary arguments at the traced sizes, on the CPU; none for a model, too large to edit
     runs: Callable[[bool], Iterator[Run]]  # call it after the passes; its argument keeps floats small and exact
     seed: int = 0
 
@@ -80,7 +80,7 @@ def _model(case: SampleModel, device: torch.device) -> Subject:
     else:
         gm, arguments = capture.training_graphs(*on_device)[case.graph == "backward"]
     run = Run(copy_arguments(moved(arguments, CPU)), "ordinary", "batch = 3, length = 7")
-    return Subject(gm, "inductor", case.graph == "inference", run.arguments, lambda exact: iter([run]))
+    return Subject(gm, "inductor", case.graph == "inference", (), lambda exact: iter([run]))
 
 
 def _program(program: Program, device: torch.device) -> Subject:

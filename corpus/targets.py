@@ -101,7 +101,7 @@ def _add_torch_npu(target: Target, spec: str) -> None:
 
 def _add_blind(target: Target, name: str, contract: str) -> None:
     def apply(subject: Subject) -> Applied:
-        return [name] if _BLIND[name](subject, contract) else [], []
+        return [name] if subject.example and _BLIND[name](subject, contract) else [], []
 
     target.rewriters.append(Rewriter(name, _ATEN, apply, proved=True))
     target.passes[name] = Listing(name, _ATEN)
