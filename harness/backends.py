@@ -4,15 +4,14 @@ import fxproof.verify.torch_support  # noqa: F401
 
 # isort: split
 import functools
-import operator
 from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import torch
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 
 from fxproof.harness import _torch_compile as private
+from fxproof.harness import op_by_op
 from fxproof.harness.beside_torch_npu import composes, is_torch_npus, without_replaced
 from fxproof.passes.inductor import ProvedPasses, Settings
 
@@ -39,38 +38,7 @@ def eager(
     given = {**(options or {}), **({"mode": mode} if mode else {})}
     if unknown := [name for name in given if name not in OUR_OPTIONS]:
         raise ValueError(f"fxproof_eager has no option {unknown[0]!r}; its options are {', '.join(OUR_OPTIONS)}")
-    settings = Settings(**given)
-
-    def forward(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
-        were_views = [*map(_is_view, graph.graph.output_node().args[0])]  # type: ignore[arg-type]
-        settings.run(graph)
-        _hide_new_views(graph, were_views)
-        return private.boxed_nop(graph, inputs)
-
-    def backward(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
-        settings.run(graph)
-        return private.boxed_nop(graph, inputs)
-
-    return private.aot_eager(gm, list(example_inputs), fw_compiler=forward, bw_compiler=backward)
-
-
-def _is_view(x: Any) -> bool:
-    while isinstance(x, Node) and x.target is operator.getitem:
-        x = x.args[0]
-    return isinstance(x, Node) and getattr(x.target, "is_view", False)
-
-
-def _hide_new_views(gm: GraphModule, were_views: list[bool]) -> None:
-    """Autograd refuses an in-place op on a result that a compiled function made as a view of its own temporary."""
-    output: Any = gm.graph.output_node()
-    with gm.graph.inserting_before(output):
-        results = [
-            gm.graph.call_function(torch.ops.aten.detach.default, (x,)) if _is_view(x) and not was_view else x
-            for x, was_view in zip(output.args[0], were_views, strict=True)
-        ]
-    if results != list(output.args[0]):
-        output.args = (tuple(results),)
-        gm.recompile()
+    return op_by_op.compiled(gm, example_inputs, Settings(**given))
 
 
 def _configured(hook: str) -> tuple[Any, ...]:

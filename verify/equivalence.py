@@ -114,7 +114,7 @@ class _Comparison:
         )
         self.inputs: list[Any] = []
         self.attributes: dict[Any, Any] = {}
-        self.bodies: list[tuple[fx.GraphModule, Foreign]] = []
+        self.bodies: list[tuple[Any, fx.GraphModule, Foreign]] = []
 
     def run_old(self) -> tuple[Bool, ...]:
         """What is true of sizes if the old graph runs, less what the premises plainly say."""
@@ -166,25 +166,31 @@ class _Comparison:
     def _attribute(self, node: fx.Node) -> Any:
         held = operator.attrgetter(str(node.target))(self.before if self.matching.is_old else self.after)
         if isinstance(held, fx.GraphModule):
-            return self._body(held, is_plain=is_plain_body(node))
+            return self._body(node, held)
         key = node.target if isinstance(held, torch.Tensor) else id(held)
         if key not in self.attributes:
             self.attributes[key] = self._leaves(held, node)
         return self.attributes[key]
 
-    def _body(self, body: fx.GraphModule, *, is_plain: bool) -> Foreign:
+    def _body(self, node: fx.Node, body: fx.GraphModule) -> Foreign:
         """The bodies of `cond` and of loops are compared as graphs of their own. Others must be the same graph."""
-        for old, token in self.bodies:
-            if identical(old, body):
+        scope, is_old = self.judge.scope, self.matching.is_old
+        may_differ = not is_old and is_plain_body(node) and not scope.nan_bits
+        for _, old, token in sorted(self.bodies, key=lambda known: known[0] != node.target):
+            # A proof about one body holds for its twin only if they get the same kinds of inputs.
+            if identical(old, body) and (not is_old or self._inputs_of(old) == self._inputs_of(body)):
                 return token
-        scope = self.judge.scope
-        for old, token in self.bodies if is_plain and not self.matching.is_old and not scope.nan_bits else ():
-            if verdict := prove_equivalent(old, body, scope.premises, scope.contract, final_outputs=False):
-                self.matching.proofs.append(verdict)
+            if may_differ and (
+                same := prove_equivalent(old, body, scope.premises, scope.contract, final_outputs=False)
+            ):
+                self.matching.proofs.append(same)
                 return token
         token = Foreign()
-        self.bodies += [(body, token)] * self.matching.is_old
+        self.bodies += [(node.target, body, token)] * is_old
         return token
+
+    def _inputs_of(self, body: fx.GraphModule) -> Any:
+        return self.metadata.of_input([x.meta.get("val") for x in body.graph.find_nodes(op="placeholder")])
 
     @staticmethod
     def _final(run: Execution) -> list[tuple[Any, Value | None]]:
@@ -196,6 +202,8 @@ class _Comparison:
         matching, old, new = self.matching, self.old, self.new
         if len(olds) != len(news):
             yield unknown(Part.SHAPE, "the graphs return different numbers of values")
+        if len({repr(mapped(run.outputs, lambda _: 0)) for run in (old, new)}) > 1:
+            yield unknown(Part.SHAPE, "the graphs nest or name their results differently")
         shapes = agreement(*(tuple(_shape(x) for x, _ in side) for side in (olds, news)))
         if shapes is None:
             yield unknown(Part.SHAPE, "an output's rank, size, dtype or device differs")

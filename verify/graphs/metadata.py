@@ -79,7 +79,8 @@ class Metadata:
         if key not in self._believable:
             rank_is_open = isinstance(form.gap, Undecided) and "squeeze" in form.name
             from_doubtful = any(isinstance(x, Doubtful) for x in leaves(form.args))
-            self._believable[key] = not (rank_is_open or from_doubtful) and holds_for_small_sizes(form, results)
+            is_doubtful = rank_is_open or from_doubtful or self._may_depend_on_data(form, results)
+            self._believable[key] = not is_doubtful and holds_for_small_sizes(form, results)
         # The fake mode gives two equal calls one data-dependent size, even across a write to an overlapping input.
         own = {x for x in symbols_in(results) if not self.is_backed(x)} - set(symbols_in(form.args))
         is_repeat = not own.isdisjoint(self._data_dependent) and self._has_writes
@@ -87,6 +88,17 @@ class Metadata:
         if self._believable[key] and not is_repeat:
             return results
         return mapped(results, lambda x: x if x is None else Doubtful())
+
+    def _may_depend_on_data(self, form: Form, results: Any) -> bool:
+        """A trace on real tensors has no ShapeEnv, and records the sizes that the example's elements gave."""
+        if self.shape_env or not isinstance(form.op, OpOverload) or results is None or form.in_place:
+            return False
+        return self._inferred_once(form) is _MISSING
+
+    def _inferred_once(self, form: Form) -> Any:
+        if form not in self._inferred:
+            self._inferred[form] = self.inferred(form)
+        return self._inferred[form]
 
     @cached_property
     def _has_writes(self) -> bool:
@@ -98,11 +110,9 @@ class Metadata:
         inferable = isinstance(form.op, OpOverload) and form.effect not in (Effect.UNKNOWN, Effect.ASSERTION)
         certain_strides = all(map(is_expressible, form.layouts)) and not isinstance(form.gap, Undecided)
         certain_strides = certain_strides and not has_doubtful_strides(form)
-        if inferable and certain_strides and not node.meta.get("unbacked_bindings"):
-            if form not in self._inferred:
-                self._inferred[form] = self.inferred(form)
-            if self._inferred[form] is not _MISSING:
-                return self._inferred[form]
+        inferable = inferable and certain_strides and not node.meta.get("unbacked_bindings")
+        if inferable and (inferred := self._inferred_once(form)) is not _MISSING:
+            return inferred
         if "val" not in node.meta:
             return None if form.effect is Effect.ASSERTION else Foreign()
         results = mapped(node.meta["val"], lambda x: self._described(x, self._as_traced))

@@ -14,7 +14,7 @@ from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import Term, subterms, symbols
 from fxproof.verify.elements.values import unknown
 from fxproof.verify.graphs.forms import Foreign, Form, leaves, mapped
-from fxproof.verify.ops.effects import WRONG_FAKE_STRIDES, Effect, changes_metadata, is_composite, written_arguments
+from fxproof.verify.ops.effects import RIGHT_FAKE_STRIDES, Effect, changes_metadata, is_composite, written_arguments
 from fxproof.verify.ops.table import ZeroSign, means, signature
 from fxproof.verify.ops.views import alias
 from fxproof.verify.scope import known, scope
@@ -24,6 +24,7 @@ from fxproof.verify.tensors.tensor import Tensor
 # Other higher-order ops run their bodies under autocast, or on slices with other strides than the body records.
 _PLAIN_CALLERS = ("cond", "while_loop")
 _SWITCHES = ("_enter_autocast", "_set_grad_enabled", "_enter_inference_mode")
+UNCHECKED_STRIDES = "fxproof_unchecked_strides"  # in the `meta` of an input that may have others than it records
 TRACKED_DETACH = "a detach under autograd"
 
 
@@ -80,10 +81,11 @@ def _may_return_an_operand(node: fx.Node) -> bool:
 
 
 def has_doubtful_strides(form: Form) -> bool:
-    """Torch's fake kernels for rarer ops, and for some listed ones, are reliable only on contiguous operands."""
-    is_rare = getattr(form.op, "namespace", "") == "aten" and form.effect is Effect.UNKNOWN and not form.may_write
-    is_listed = isinstance(form.op, OpOverload) and schema_of(form.op).name in WRONG_FAKE_STRIDES
-    return (is_rare or is_listed) and not all(known(is_contiguous(x)) for x in form.layouts)
+    """But for those of the listed ops, torch's fake kernels are reliable only on contiguous operands."""
+    if getattr(form.op, "namespace", "") != "aten" or form.may_write or form.effect is Effect.VIEW:
+        return False
+    is_listed = schema_of(form.op).name in RIGHT_FAKE_STRIDES
+    return not is_listed and not all(known(is_contiguous(x)) for x in form.layouts)
 
 
 def symbols_in(values: Any) -> list[Term]:

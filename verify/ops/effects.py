@@ -59,6 +59,7 @@ WRONG_FAKE_STRIDES = _ops("""
     _native_batch_norm_legit_no_training _native_batch_norm_legit_functional native_group_norm_backward normal poisson
     randint_like uniform
 """)
+RIGHT_FAKE_STRIDES = (PURE_KERNELS | _ATTENTION | _RANDOM | _UNINITIALISED) - WRONG_FAKE_STRIDES
 _BIT_CASTS = (aten.view.dtype, aten.view_copy.dtype)
 _SIGN_READERS = ("copysign", "copysign_", "signbit", "hash_tensor", "view_of_dtype")
 # These copy their operand's whole storage.

@@ -13,12 +13,18 @@ from fxproof.verify.arith.terms import symbols
 from fxproof.verify.graphs.claims import Value
 from fxproof.verify.graphs.forms import Foreign, Form, Forms, leaves, mapped
 from fxproof.verify.graphs.metadata import Metadata
-from fxproof.verify.graphs.tracing_gaps import TRACKED_DETACH, changes_only_itself, hidden_mode, tracks_gradients
+from fxproof.verify.graphs.tracing_gaps import (
+    TRACKED_DETACH,
+    UNCHECKED_STRIDES,
+    changes_only_itself,
+    hidden_mode,
+    tracks_gradients,
+)
 from fxproof.verify.ops.effects import Effect, changes_metadata, sees_nan_bits
 from fxproof.verify.ops.table import aten
 from fxproof.verify.scope import Scope
 from fxproof.verify.shapes.shape_env import premises_of
-from fxproof.verify.tensors.layout import Layout
+from fxproof.verify.tensors.layout import Layout, unknown_strides
 from fxproof.verify.verdict import Contract
 
 
@@ -82,6 +88,8 @@ class Model:
             else operator.attrgetter(str(node.target))(self.gm)
         )
         described = self.metadata.of_input(value)
+        if node.meta.get(UNCHECKED_STRIDES) and type(described) is Layout:
+            described = described._replace(strides=unknown_strides(node.name, len(described.sizes)))
         return self._leaves(described, node, is_external=True)
 
     def _leaves(
@@ -149,6 +157,9 @@ class Model:
         return held(form.results, 0)
 
     def _check_metadata_change(self, node: fx.Node) -> None:
+        for x in leaves(node.kwargs):  # `out=` resizes
+            if isinstance(x, fx.Node):
+                self.reshaped.setdefault(x, node)
         if changes_metadata(node.target):
             self.reshaped[node.all_input_nodes[0]] = node
             if not changes_only_itself(node):
