@@ -76,7 +76,7 @@ class Sketch:
             try:
                 with warnings.catch_warnings(action="ignore"):
                     result = eval(code, scope)
-            except (RuntimeError, IndexError, ValueError, TypeError, ArithmeticError, AssertionError) as error:
+            except Exception as error:  # shrinking may put anything in an operand's place
                 raise Misfit(step) from error
             if isinstance(result, torch.Tensor) and result.numel() > _MOST_ELEMENTS:
                 raise Misfit(step)

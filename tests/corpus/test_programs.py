@@ -98,3 +98,9 @@ def test_runs_meet_the_numbers_in_the_program():
     runs = runs_of("v0 = (x0 > 0.375) * torch.sym_min(x0.shape[0], 40)")
     assert {40, 41} <= {len(run.arguments[0]) for run in runs}
     assert any((run.arguments[0] == 0.375).any() for run in runs)
+
+
+def test_shrinking_passes_over_an_edit_that_puts_a_size_in_a_tensors_place():
+    steps = "v0 = x0.shape[0]", "v1 = torch.ones(v0)", "v2 = v1.zero_()"
+    program = Program((Input("x0", torch.float32, ("n",)),), steps, ("v2",), dict(n=3))
+    assert len(shrunk(program, lambda p: "ones(v0)" in p.source and "zero_" in p.source).steps) == 3
