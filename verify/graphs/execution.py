@@ -117,6 +117,7 @@ class Execution:
         if op is operator.getitem and isinstance(args[0], tuple) and isinstance(args[1], int):
             return args[0][args[1]]
         if changes_metadata(op):
+            covers(op is not aten.detach_.default or getattr(args[0], "parent", True) is None, "detach_ of a view")
             op = self._as_view(op)
         if (
             op is aten.masked_select.default

@@ -29,11 +29,15 @@ def _passes_strides_on(node: fx.Node | Call) -> bool:
 
 
 def _may_be_a_view(node: fx.Node | Call) -> bool:
-    return node.target is operator.getitem or getattr(node.target, "is_view", False)
+    return node.target is operator.getitem or _packet(node) in _NEED_STRIDES or getattr(node.target, "is_view", False)
 
 
 def _may_copy_or_not(node: fx.Node | Call) -> bool:
     return _packet(node) in _COPY_BY_STRIDES
+
+
+def _operands(node: fx.Node) -> list[fx.Node]:
+    return node.all_input_nodes
 
 
 def _reaches(
@@ -61,11 +65,12 @@ def exposes_strides(root: fx.Node, plan: Plan, model: Model, *, same_storage: bo
         return rounds or form.sees_storage or form.effect is Effect.RANDOM
 
     new, chooses = plan.replacements[root], any(map(_may_copy_or_not, (*plan.removed, *plan.added)))
+    chooses = chooses or _reaches([root], _operands, _may_copy_or_not, _may_be_a_view)
     if same_storage and not plan.added and not chooses:
         return False
     # A write can tell whether a reshape copied, and so can a caller who gets the result.
     shows = bool(model.writers) or any(map(sees_strides, plan.added))
     shows = shows or (chooses and _reaches(root.users, lambda x: x.users, lambda x: x.op == "output", _may_be_a_view))
-    if not shows and (not isinstance(new, Call) or _passes_strides_on(new)):
+    if not shows and (not isinstance(new, Call) or _passes_strides_on(new) or _passes_strides_on(root)):
         shows = _reaches(root.users, lambda x: x.users, sees_strides)
-    return shows and _reaches(plan.used, lambda x: x.all_input_nodes, lambda x: x.op == "placeholder")
+    return shows and _reaches([root, *plan.used], _operands, lambda x: x.op == "placeholder")

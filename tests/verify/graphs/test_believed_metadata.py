@@ -119,3 +119,11 @@ def test_results_keep_their_nesting_and_their_names(repacked):
     gm.graph.output_node().args = (dict(zip("ab", gm.graph.output_node().args[0])),)
     gm.recompile()
     assert not validate_pass(repack, gm).proved
+
+
+def test_a_view_cannot_be_detached_in_place():
+    def in_place(graph):
+        for node in graph.find_nodes(op="call_function", target=aten.detach.default):
+            node.target = aten.detach_.default
+
+    assert not validate_pass(in_place, traced(lambda x: x.sin().t().detach() * 3, R(3, 4)), effort=0).proved

@@ -48,6 +48,8 @@ OTHER_STRIDES = {
     "reshapes, then a write": lambda x: x.reshape(-1).reshape(3, 4).add_(1) * 2,
     "reshapes, returned": lambda x: x.reshape(-1).reshape(3, 4)[1:],
     "flatten": lambda x: x.flatten().unflatten(0, (3, 4)).neg().view(-1),
+    "a reshape that stays": lambda x: (flat := x.reshape(-1)).view(3, 4).relu().view(-1) + flat,
+    "strides that were passed on": lambda x: torch.rand_like(torch.where(x > 0, x, x)),
     "random": lambda x: torch.rand_like(copy(x)),
     "body": lambda x: torch.cond(x.sum() > 0, lambda y: copy(y).view(-1) * 2, lambda y: copy(y).view(-1) * 3, (x,)),
 }
