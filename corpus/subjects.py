@@ -137,7 +137,9 @@ def _runs(program: Program, traced: Sequence[Any], env: Any, exact: bool) -> Ite
     plan: list[tuple[Sizes, Values]] = []
     for sizes in _allowed_sizes(program, lambda sizes: _admits(program, traced, env, sizes)):
         plan += [(sizes, "ordinary" if sizes != program.sizes else "ties"), (sizes, "special")]
-    plan += [(program.sizes, "special")] * 3 + [(program.sizes, "written")] * bool(program.numbers)
+    plan += [(program.sizes, "special")] * 3
+    if program.numbers:
+        plan.append((program.sizes, "written"))
     for draw, (sizes, values) in enumerate(plan, 1):
         yield run(sizes, values, draw)
     kinds = [replace(given, name="") for given in program.inputs]
