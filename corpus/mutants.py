@@ -73,15 +73,20 @@ def mutate(subject: Subject, contract: str) -> bool:
     """Compares whole graphs, as the validation of a foreign pass does."""
     gm = kept = subject.gm
     premises = premises_of(gm)
-    changes: list[Callable[[Graph], None]] = [partial(_hoist, node) for node in gm.graph.nodes if _may_hoist(node)]
-    changes += [partial(_make, edit) for edit in edits_of(gm, subject.example, subject.seed)]
-    for change in changes[: min(_MOST_MUTANTS, _MOST_NODES // len(gm.graph.nodes))]:
+    edited: set[Node] = set()
+    edits = edits_of(gm, subject.example, subject.seed)[: min(_MOST_MUTANTS, _MOST_NODES // len(gm.graph.nodes))]
+    changes = [(node, partial(_hoist, node)) for node in gm.graph.nodes if _may_hoist(node)]
+    changes += [(edit.node, partial(_make, edit)) for edit in sorted(edits, key=lambda edit: edit.kind.value)]
+    for node, change in changes:
+        if node in edited:  # a second edit would undo the first, which is the likelier to be false
+            continue
         candidate = snapshot(kept)
         with suppress(Exception):  # many edits leave no graph at all, and an error proves nothing
             change(candidate.graph)
             candidate.graph.lint()
             if prove_equivalent(gm, candidate, premises, contract, final_outputs=subject.final_outputs):
                 kept = candidate
+                edited.add(node)
     if kept is not gm:
         gm.graph = kept.graph
     return kept is not gm

@@ -1,4 +1,4 @@
-# meaning (mutants): before returns and after raises RuntimeError (as_strided: Negative strides are not supported)
+# meaning (guesses): before returns and after raises RuntimeError (as_strided: Negative strides are not supported)
 #
 # A slice with a step of INT64_MAX was proved equal to one with a step of 1, but its stride wraps.
 
@@ -14,5 +14,5 @@ CASE = Program(
 )
 
 
-def test_meaning_mutants_raises() -> None:
-    assert_no_finding(CASE, Setup(passes=("mutants",)))
+def test_meaning_guesses_raises() -> None:
+    assert_no_finding(CASE, Setup(passes=("guesses",)))
