@@ -2,6 +2,8 @@
 
 import ast
 import dataclasses
+import os
+import sys
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,6 +35,8 @@ def test_{name}() -> None:
 
 def assert_no_finding(case: Case, setup: Setup, *, timeout: float | None = None) -> None:
     """Fails while the bug is there. With a `timeout` it runs in a child, which may crash or hang."""
+    if (here := os.getcwd()) not in sys.path:  # where the campaign looked for --pass and --import
+        sys.path.append(here)
     if timeout is None:
         outcome = check(case, setup)
     else:
