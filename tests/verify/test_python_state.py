@@ -1,5 +1,6 @@
 """A trace records neither what Python code does to its objects nor what torch takes for granted in tracing it."""
 
+import dataclasses
 import functools
 from types import SimpleNamespace
 
@@ -16,7 +17,15 @@ def doubled(x, _):
     return x * 2
 
 
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    k: torch.Tensor
+
+
 CHANGES = {
+    "slot": (lambda x, cache: setattr(cache, "k", cache.k + x), Slotted(X)),
+    "tag": (lambda x, _: setattr(x, "scale", 3), None),
+    "hook": (lambda x, y: y.register_hook(torch.zeros_like), X.clone().requires_grad_()),
     "entry": (lambda x, cache: cache.update(k=cache["k"] + x), {"k": X}),
     "append": (lambda x, past: past[0].append(x), [[]]),
     "attribute": (lambda x, cache: setattr(cache, "k", cache.k + x), SimpleNamespace(k=X)),
@@ -72,6 +81,29 @@ def test_a_rebound_variable_is_no_proof_and_is_put_back():
     for side, name in ((in_closure, "last"), (in_module, "total")):
         assert f"changes Python state in {name}" in validate(side, lambda x: x * 2, (X,)).reason
     assert (last, total) == (None, 0)
+
+
+def test_state_in_a_class_is_no_proof_and_is_put_back():
+    class Shared(torch.nn.Module):
+        seen, calls = {}, 0
+
+        def note(self, x):
+            self.seen["last"] = x
+            type(self).calls += 1
+
+        def forward(self, x):
+            self.note(x)
+            return x * 2
+
+    assert not validate(Shared(), lambda x: x * 2, (X,)).proved
+    assert (Shared.seen, Shared.calls) == ({}, 0)
+
+
+def test_a_cache_keeps_no_fake_tensor():
+    table = functools.cache(lambda: torch.arange(3.0))
+    sides = (lambda x: x.clone() * table(), lambda x: x * table())
+    assert "fills the cache of table" in validate(*sides, (X,)).reason
+    assert type(table()) is torch.Tensor and validate(*sides, (X,)).proved
 
 
 def test_sides_that_only_read_their_objects_are_proved():

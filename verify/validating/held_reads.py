@@ -34,6 +34,8 @@ class _Calls(TorchFunctionMode):
         name = getattr(func, "__name__", "").partition(".")[0]
         if name == "__set__" and func.__self__.__name__ == "data":
             raise NotImplementedError("a graph cannot record an assignment to `.data`")
+        if name.startswith("register_") and name.endswith("_hook"):
+            raise NotImplementedError("a graph cannot record a hook on a gradient")
         # An attribute or an in-place op belongs to the tensor itself, not to a view of it.
         itself = name in ("__get__", "__set__") or (name.endswith("_") and not name.endswith("__"))
         rest, kwargs = tree_map(_traced, (args[itself:], kwargs or {}))

@@ -67,7 +67,9 @@ def trace(fn: Callable[..., Any], form: Form, point: Mapping[str, int]) -> Trace
             with flow, contents_hidden(mode):
                 results.update(leaves_by_path(fn(*args)))
         finally:
-            changed = state.restore()
+            changed, filled = state.restore(), state.clear_filled_caches()
+        if filled:
+            raise Untraceable(f"it fills the cache of {filled[0]}; call it once first")
         if changed:
             raise Untraceable(f"it changes Python state in {changed[0]}, which a graph does not record")
         for path, leaf in results.items():
