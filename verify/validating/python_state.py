@@ -60,7 +60,7 @@ class PythonState:
 def _reachable(roots: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any, dict[Any, Any] | None]]:
     """Each object with its variable's name and its contents. A class is entered only by the names that code uses."""
     seen: dict[Any, Any] = {}
-    named, unnamed = {"forward", "__call__"}, defaultdict(list)
+    named, unnamed = {"forward", "__call__"}, defaultdict[str, list[Any]](list)
     queue = deque(roots)
     while queue:
         name, x = queue.popleft()

@@ -57,7 +57,7 @@ def trace(fn: Callable[..., Any], form: Form, point: Mapping[str, int]) -> Trace
         if func in (operator.floordiv, operator.mod, operator.truediv) and isinstance(operands[1], torch.SymInt):
             divisors.append(sympy.Ne(_torch.expr_of(operands[1]), 0))
         if func is operator.floordiv:
-            divisors.extend(_for_nested_division(*operands, point))
+            divisors.extend(_for_nested_division(operands[0], operands[1], point))
 
     def flat(*fakes: Any) -> tuple[Any, ...]:
         _torch.watch_symbolic_arithmetic(note_divisor)
