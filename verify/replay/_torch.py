@@ -38,7 +38,9 @@ __all__ = [
 ]
 
 # Where make_fx can, it skips noting which torch function made each node.
-_QUICKER = dict.fromkeys({"_disable_torch_fn_metadata_mode"} & inspect.signature(make_fx).parameters.keys(), True)
+_QUICKER: dict[str, Any] = dict.fromkeys(
+    {"_disable_torch_fn_metadata_mode"} & inspect.signature(make_fx).parameters.keys(), True
+)
 
 
 def generator_id(generator: Any) -> int:
