@@ -31,6 +31,13 @@ _SHUT_DOWN = Verdict(Status.UNKNOWN, f"{SHUT_DOWN} turns this pass off")
 _NEARNESS = {Outcome.APPLIED: 0, Outcome.ERROR: 0, None: 1, Outcome.SWITCHED_OFF: 2, Outcome.NOT_WORTHWHILE: 3}
 
 
+class Limits(NamedTuple):
+    """What the back end needs of the graph, beside its meaning."""
+
+    can_emit: CanEmit | None
+    pinned: frozenset[Node]
+
+
 class Attempt(NamedTuple):
     rule: Rule
     node: Node
@@ -58,8 +65,8 @@ def remark_on(
 class Attempts:
     """Use it in a `with` block, inside the rewriter's."""
 
-    def __init__(self, rewriter: Rewriter, can_emit: CanEmit | None = None) -> None:
-        self.rewriter, self.can_emit = rewriter, can_emit
+    def __init__(self, rewriter: Rewriter, limits: Limits) -> None:
+        self.rewriter, (self.can_emit, self.pinned) = rewriter, limits
         self.context = matching.Context(rewriter, {}, {})
         self.folds_symbolic = folds_symbolic_sizes()
         self._tried_together: set[tuple[Any, ...]] = set()
@@ -143,6 +150,9 @@ class Attempts:
         for call in plan.added if self.can_emit else ():
             if not self._emits(call.target, self.rewriter.is_kernel(call)):
                 return f"the back end cannot compile {call.target}"
+        for x in (*plan.used, *(y for node in plan.removed for y in node.all_input_nodes)) if self.pinned else ():
+            if x in self.pinned:
+                return f"the back end may keep {x.name} in an input's storage, so its users must stay"
         for old, new in plan.replacements.items() if self.rewriter.is_exported else ():
             has_own_name = isinstance(new, Call) or (isinstance(new, Node) and new.op == "call_function")
             if is_returned(old) and (not has_own_name or (isinstance(new, Node) and is_returned(new))):

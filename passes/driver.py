@@ -11,7 +11,7 @@ from typing import Any
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node, map_arg
 
-from fxproof.passes.attempts import Attempt, Attempts, CanEmit, error_verdict, is_returned, nearness, remark_on
+from fxproof.passes.attempts import Attempt, Attempts, CanEmit, Limits, error_verdict, is_returned, nearness, remark_on
 from fxproof.passes.interrupts import Interrupts
 from fxproof.passes.observers import heed_environment, observers
 from fxproof.passes.registry import Rule, load_built_in_rules, split_by_switch
@@ -41,11 +41,13 @@ def optimize(
     final_outputs: bool = True,
     subgraphs: bool = True,
     can_emit: CanEmit | None = None,
+    pinned: Iterable[Node] = (),
 ) -> Audit:
     """Rewrites an ATen graph in place with these passes, or with all of them, and says what it did.
 
     Without `final_outputs` the results feed more computation, which sees the sign of a zero. Without `subgraphs`, the
-    bodies of `cond` and of loops are left alone. `can_emit(op, is_kernel)` lets a back end refuse a new call.
+    bodies of `cond` and of loops are left alone. `can_emit(op, is_kernel)` lets a back end refuse a new call, and
+    `pinned` nodes keep the users that they have.
     """
     module = gm.graph_module if isinstance(gm, ExportedProgram) else gm
     if not isinstance(module, GraphModule):
@@ -56,7 +58,7 @@ def optimize(
         specs = gm.graph_signature.output_specs if isinstance(gm, ExportedProgram) else None
         final_outputs &= specs is not None and all(spec.kind.name == "USER_OUTPUT" for spec in specs)
     heed_environment()
-    watching = list(observers)
+    watching, limits = list(observers), Limits(can_emit, frozenset(pinned))
     _sort(module)
     for observer in watching:
         observer.started(module)
@@ -65,7 +67,7 @@ def optimize(
         run = _Run(graph, audit, [observer for observer in watching if hasattr(observer, "attempted")])
         with run.interrupts:
             run.go(
-                rules, shut_down, can_emit, exported=exported, final_outputs=final_outputs and is_root, asserted=is_root
+                rules, shut_down, limits, exported=exported, final_outputs=final_outputs and is_root, asserted=is_root
             )
     for observer in watching:
         observer.finished(module, audit)
@@ -112,14 +114,14 @@ class _Run:
         self,
         rules: Sequence[Rule],
         shut_down: Sequence[Rule],
-        can_emit: CanEmit | None,
+        limits: Limits,
         **setting: bool,
     ) -> None:
         stack = ExitStack()
-        self.adviser = cache(partial(_adviser, self.gm, self.audit.contract, can_emit, setting))
+        self.adviser = cache(partial(_adviser, self.gm, self.audit.contract, limits, setting))
         try:
             self.rewriter = stack.enter_context(Rewriter(self.gm, self.audit.contract, **setting))
-            self.attempts = stack.enter_context(Attempts(self.rewriter, can_emit))
+            self.attempts = stack.enter_context(Attempts(self.rewriter, limits))
             self._sweep([rule for rule in rules if not rule.last], rules_after=())
             self._sweep([rule for rule in rules if rule.last], rules_after=rules)
             self._sweep(shut_down, rules_after=(), is_shut_down=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch.fx import Graph, GraphModule
+from torch.fx import Graph, GraphModule, Node
 
 from fxproof.passes import _torch
 from fxproof.passes.cache_key import live_premises, source_digest
@@ -17,6 +17,8 @@ from fxproof.verify import Contract
 from fxproof.verify.ops import custom
 
 log = logging.getLogger("fxproof")
+
+_DONE_IN_PLACE = ("scatter", "index_put", "copy", "foreach")
 
 
 class Settings:
@@ -57,7 +59,7 @@ class ProvedPasses(Settings, _torch.CustomGraphPass):
     def __call__(self, graph: Graph) -> None:
         assert graph.owning_module is not None
         # Inductor calls the hook on each cond and loop body by itself.
-        self.run(graph.owning_module, subgraphs=False, can_emit=inductor_can_compile)
+        self.run(graph.owning_module, subgraphs=False, can_emit=inductor_can_compile, pinned=reinplaceable(graph))
 
     def uuid(self) -> str | None:
         """Our share of Inductor's cache keys. None keeps the graph out of the caches."""
@@ -77,3 +79,24 @@ def inductor_can_compile(op: Any, is_kernel: bool) -> bool:
         return not is_kernel
     # Decompositions have already run, so an op that depends on one is an error from here on.
     return not isinstance(op, _torch.OpOverload) or _torch.inductor_lowers(op)
+
+
+def reinplaceable(graph: Graph) -> set[Node]:
+    """What Inductor may compute in the storage of an input that the graph overwrites.
+
+    It does so even when the result is returned, so a copy that keeps the two apart has to stay.
+    """
+    copies = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+    found = {x for copy in copies for x in copy.all_input_nodes[:1] if x.op != "call_function"}
+    waiting = list(found)
+    while waiting:
+        more = [user for user in waiting.pop().users if user not in found and _may_keep_storage(user.target)]
+        found.update(more)
+        waiting += more
+    return found
+
+
+def _may_keep_storage(op: Any) -> bool:
+    if not isinstance(op, _torch.OpOverload) or op.namespace not in ("aten", "prims"):
+        return True
+    return op.is_view or any(word in op.name() for word in _DONE_IN_PLACE)

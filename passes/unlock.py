@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from torch.fx import GraphModule
 
-from fxproof.passes.attempts import Attempts, CanEmit
+from fxproof.passes.attempts import Attempts, Limits
 from fxproof.passes.remarks import Outcome, Remark
 from fxproof.passes.unlock_names import Name, names_of
 from fxproof.passes.unlock_search import Search
@@ -38,10 +38,8 @@ def _bound(condition: Term) -> tuple[Term, str, int] | None:
 class Adviser:
     """For the skips of one graph, as the driver left it."""
 
-    def __init__(
-        self, gm: GraphModule, contract: Contract, can_emit: CanEmit | None, setting: Mapping[str, bool]
-    ) -> None:
-        self.gm, self.contract, self.can_emit, self.setting = gm, contract, can_emit, setting
+    def __init__(self, gm: GraphModule, contract: Contract, limits: Limits, setting: Mapping[str, bool]) -> None:
+        self.gm, self.contract, self.limits, self.setting = gm, contract, limits, setting
         self.exported = setting["exported"]
         self._rewriters: dict[Contract, Rewriter] = {}
         self._judges: dict[Any, Judge] = {}
@@ -66,7 +64,7 @@ class Adviser:
         if key not in self._judges:
             self._judges[key] = Judge(rewriter.model.scope, rewriter.model.asserted).assuming(assume)
         rewriter.judge = self._judges[key]
-        attempts = Attempts(rewriter, self.can_emit)
+        attempts = Attempts(rewriter, self.limits)
         with rewriter.model.scope.entered(), attempts:
             again = attempts.best(remark.attempt.rule, remark.attempt.node)
         return again is not None and again.ruling is Outcome.APPLIED
