@@ -20,7 +20,7 @@ from fxproof.verify.arith.translation import Problem
 # In Z3's own steps.
 LINEAR_STEPS = 2_000_000
 NONLINEAR_STEPS = 300_000
-FLOAT_STEPS = 12_000_000
+FLOAT_STEPS = 20_000_000
 
 MAX_MONOMIALS, MAX_DEGREE = 96, 6  # for the nonlinear solver
 CASE_DEPTH = 7

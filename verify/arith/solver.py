@@ -15,7 +15,7 @@ import z3
 
 # Budgets count Z3's own steps, so they do not depend on the machine. The clock only stops what they miss.
 QUICK_STEPS = 40_000
-SECONDS, FLOAT_SECONDS = 10.0, 40.0  # of CPU time
+SECONDS, FLOAT_SECONDS = 10.0, 60.0  # of CPU time
 QUERIES_PER_CONTEXT = 2000
 
 _local = threading.local()
