@@ -27,7 +27,7 @@ def inductor(
     settings = Settings(**{name: theirs.pop(name) for name in OUR_OPTIONS if name in theirs})
     # Not `compile_fx`: torch_npu sets itself up inside this wrapper.
     wrapper = private.InductorWrapper(theirs.pop("mode", mode), theirs, dynamic=None)
-    wrapper.config = _InductorOptions(wrapper.config, settings)  # type: ignore[assignment]
+    wrapper.config = _InductorOptions(wrapper.config, settings)
     return wrapper(gm, example_inputs)
 
 

@@ -36,7 +36,7 @@ def compiled(gm: GraphModule, example_inputs: Sequence[Any], settings: Settings)
 
 def _doubt_saved_strides(forward: GraphModule, names: list[str], backward: GraphModule) -> None:
     """Unlike Inductor, nothing here gives a saved tensor the strides that a wrong fake kernel promised."""
-    saved, certain = dict(zip(names, _results(forward))), set[Node]()
+    saved, certain = dict(zip(names, _results(forward))), set[Any]()
     with suppress(Exception):  # the compile goes on, with every saved tensor in doubt
         values = Model(forward, Contract.VALUE).values
         certain = {x for x, value in values.items() if type(value) is Held and is_expressible(value.layout)}

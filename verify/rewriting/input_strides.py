@@ -64,7 +64,8 @@ def exposes_strides(root: fx.Node, plan: Plan, model: Model, *, same_storage: bo
         rounds = model.scope.contract is Contract.EXACT and not form.transparent
         return rounds or form.sees_storage or form.effect is Effect.RANDOM
 
-    new, chooses = plan.replacements[root], any(map(_may_copy_or_not, (*plan.removed, *plan.added)))
+    changed: list[fx.Node | Call] = [*plan.removed, *plan.added]
+    new, chooses = plan.replacements[root], any(map(_may_copy_or_not, changed))
     chooses = chooses or _reaches([root], _operands, _may_copy_or_not, _may_be_a_view)
     if same_storage and not plan.added and not chooses:
         return False
