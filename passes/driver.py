@@ -212,7 +212,7 @@ class _Run:
 
 
 def _adviser(*setting: Any) -> Any:
-    from fxproof.passes.unlock import Adviser  # only when someone asks why
+    from fxproof.passes.unlock.adviser import Adviser  # only when someone asks why
 
     return Adviser(*setting)
 

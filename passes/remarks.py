@@ -55,7 +55,7 @@ class Remark:
     @property
     def source(self) -> str | None:
         """`file:line` in the user's code."""
-        from fxproof.verify.snapshots import source_line  # which loads torch
+        from fxproof.verify.provenance import source_line  # which loads torch
 
         return source_line([self.attempt.node]) or None
 

@@ -13,6 +13,7 @@ from torch import fx
 
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.terms import Bool, eq, symbols
+from fxproof.verify.changes import identical
 from fxproof.verify.graphs.claims import Claim, Value, cut, opened
 from fxproof.verify.graphs.execution import Execution
 from fxproof.verify.graphs.flow import SeenSigns, feeding_assertions
@@ -26,7 +27,6 @@ from fxproof.verify.graphs.tracing_gaps import is_plain_body, tracks_gradients
 from fxproof.verify.ops.effects import is_assertion, sees_nan_bits
 from fxproof.verify.scope import NoMeaning, Scope
 from fxproof.verify.shapes.shape_env import premises_of
-from fxproof.verify.snapshots import identical
 from fxproof.verify.tensors.layout import Layout, same_strides
 from fxproof.verify.verdict import Candidate, Cause, Contract, Obligation, Part, Status, Verdict
 

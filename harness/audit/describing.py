@@ -11,13 +11,13 @@ import torch
 from torch import fx
 
 from fxproof.harness.audit.record import Node
-from fxproof.passes.unlock_names import frames, function_around, modules, short_path
+from fxproof.passes.unlock.names import function_around
 from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.terms import Term
 from fxproof.verify.graphs.forms import leaves
+from fxproof.verify.provenance import frames, modules, short_path, source_line
 from fxproof.verify.rewriting import Call, Plan, Rewriter
 from fxproof.verify.rewriting.model import Held
-from fxproof.verify.snapshots import source_line
 
 MOST_DRAWN, LONGEST_TEXT = 16, 200
 _SYMBOL = re.compile(r"\b[su]\d+\b")

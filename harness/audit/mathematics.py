@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, count
 from typing import Any
 
-from fxproof.passes.unlock_search import sizes_in, smallest_failure
+from fxproof.passes.unlock.search import sizes_in, smallest_failure
 from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.sampling import conjuncts
 from fxproof.verify.arith.terms import Expr, Term, eq, subterms

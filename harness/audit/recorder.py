@@ -14,7 +14,7 @@ from fxproof.harness.audit.graph_facts import add_facts
 from fxproof.harness.audit.mathematics import witness, written
 from fxproof.harness.audit.record import Graph, Node, Obligation, Record, Remark
 from fxproof.passes import remarks
-from fxproof.passes.unlock_names import names_of
+from fxproof.passes.unlock.names import names_of
 from fxproof.verify import Cause
 from fxproof.verify.graphs.judge import GraphObligation
 from fxproof.verify.rewriting import Rewriter

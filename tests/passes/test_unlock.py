@@ -11,8 +11,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from fxproof.corpus.programs.arguments import filled
 from fxproof.corpus.programs.patterns import PATTERNS
 from fxproof.corpus.programs.strategies import programs
-from fxproof.passes import Outcome, optimize, unlock
-from fxproof.passes.unlock_search import farthest, smallest_failure
+from fxproof.passes import Outcome, optimize
+from fxproof.passes.unlock import adviser
+from fxproof.passes.unlock.search import farthest, smallest_failure
 
 ON_POSITIONS = [aim for aim in PATTERNS if {"fold_masks", "dtype_optimal_pass"} & set(aim.passes)]
 
@@ -81,7 +82,7 @@ def test_nothing_is_offered_when_the_fold_would_still_fail():
 
 def test_it_costs_nothing_until_asked_and_then_changes_nothing(monkeypatch):
     searches = []
-    monkeypatch.setattr(unlock, "Search", lambda *args, made=unlock.Search: searches.append(args) or made(*args))
+    monkeypatch.setattr(adviser, "Search", lambda *args, made=adviser.Search: searches.append(args) or made(*args))
     gm = traced("[t[: x.size(0) // 2 * 2].cos() for t in (x.sin(), x.exp(), x.tanh())]", 8)
     skipped = optimize(gm, ["fold_slice"]).skipped
     env = next(iter(gm.graph.nodes)).meta["val"].fake_mode.shape_env

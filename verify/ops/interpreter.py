@@ -19,10 +19,9 @@ from fxproof.verify.ops.effects import is_composite, sees_nan_bits, written_argu
 from fxproof.verify.ops.table import MEANINGS, bind, call_meaning
 from fxproof.verify.replay import _torch as tracer
 from fxproof.verify.scope import NoMeaning, Undecided, covers, scope, surely
-from fxproof.verify.shapes.shape_env import term_of
+from fxproof.verify.shapes.shape_env import conditions_of, term_of
 from fxproof.verify.tensors.layout import Layout
 from fxproof.verify.tensors.tensor import Tensor
-from fxproof.verify.validating.tracing import conditions_of
 
 
 class _Trace(NamedTuple):

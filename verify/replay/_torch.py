@@ -20,14 +20,13 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map, tree_unflatten
 
-from fxproof.verify._torch import backed_hints, schema_of, storage_id
+from fxproof.verify._torch import schema_of, storage_id
 
 __all__ = [
     "FakeTensor",
     "HigherOrderOperator",
     "LazyGraphModule",
     "OpOverload",
-    "backed_hints",
     "keystr",
     "schema_of",
     "storage_id",

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from fxproof.verify.changes import changed_nodes
 from fxproof.verify.replay._torch import tree_leaves
 from fxproof.verify.replay.form import value_of
-from fxproof.verify.snapshots import changed_nodes
 
 
 def regions(

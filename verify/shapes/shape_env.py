@@ -23,6 +23,7 @@ __all__ = [
     "MAX_SIZE",
     "SIZE_ARITHMETIC",
     "Untranslatable",
+    "conditions_of",
     "is_exported",
     "premises_of",
     "premises_of_env",
@@ -152,6 +153,21 @@ def premises_of_env(
         conditions = [c for c in conditions if all(x.name in hints for x in symbols(c))]
     unbacked = {x.name: UNBACKED_GUESS for x in env.var_to_range if x.is_Symbol and x.is_integer}
     return Premises(conditions, unbacked | hints)
+
+
+def conditions_of(env: ShapeEnv) -> Iterator[sympy.Basic]:
+    """Guards and assertions, then the replacements and ranges of backed symbols, which can change without either."""
+    yield from (guard.expr for guard in env.guards)
+    yield from (check.expr for checks in env.deferred_runtime_asserts.values() for check in checks)
+    backed = backed_hints(env)
+    yield from (sympy.Eq(x, value, evaluate=False) for x, value in env.replacements.items() if x in backed)
+    for x in backed:
+        bounds = env.var_to_range[x]
+        yield from (sympy.Le(*pair, evaluate=False) for pair in ((bounds.lower, x), (x, bounds.upper)) if _finite(pair))
+
+
+def _finite(pair: tuple[Any, Any]) -> bool:
+    return any(isinstance(x, sympy.Integer) for x in pair)
 
 
 def _is_size(source: Any) -> bool:

@@ -13,7 +13,9 @@ from torch import Tensor, fx
 from fxproof.verify.arith.premises import Premises
 from fxproof.verify.arith.sampling import Evaluator
 from fxproof.verify.arith.terms import Bool, Term, le, symbol
+from fxproof.verify.changes import changed_nodes, identical, unbound_symbol
 from fxproof.verify.equivalence import prove_equivalent
+from fxproof.verify.provenance import source_line
 from fxproof.verify.replay import _torch
 from fxproof.verify.replay.form import Form, form_of_graph, value_of, with_unknown_offsets
 from fxproof.verify.replay.generators import is_transparent
@@ -23,7 +25,7 @@ from fxproof.verify.replay.search import Search
 from fxproof.verify.replay.sides import Sides
 from fxproof.verify.replay.trials import nodes_of
 from fxproof.verify.shapes.shape_env import EXAMPLE_STRIDES, MAX_SIZE, Untranslatable, is_exported, premises_of, term_of
-from fxproof.verify.snapshots import changed_nodes, identical, snapshot, source_line, unbound_symbol
+from fxproof.verify.snapshots import snapshot
 from fxproof.verify.validating.branches import Prover, equations_first, narrowing
 from fxproof.verify.validating.held import align, spell_out_literals, state_of
 from fxproof.verify.validating.large_graphs import RegionSearch

@@ -24,7 +24,7 @@ from fxproof.verify.replay._torch_modes import compile_lock
 from fxproof.verify.replay.form import Form, TensorForm, is_data_dependent
 from fxproof.verify.replay.generators import is_transparent, seeded
 from fxproof.verify.replay.observation import Path, describe_error, leaves_by_path, output_name
-from fxproof.verify.shapes.shape_env import SIZE_ARITHMETIC
+from fxproof.verify.shapes.shape_env import SIZE_ARITHMETIC, conditions_of
 from fxproof.verify.validating.held_reads import contents_hidden
 from fxproof.verify.validating.python_state import PythonState
 
@@ -104,21 +104,6 @@ def _for_nested_division(dividend: Any, divisor: Any, point: Mapping[str, int]) 
         if expr.subs({x: point[x.name] for x in expr.free_symbols if x.name in point}).is_negative:
             raise Untraceable("it divides a quotient by a negative number, which torch simplifies wrongly")
         yield sympy.Ge(expr, 0)
-
-
-def conditions_of(env: ShapeEnv) -> Iterator[sympy.Basic]:
-    """Guards and assertions, then the replacements and ranges of backed symbols, which can change without either."""
-    yield from (guard.expr for guard in env.guards)
-    yield from (check.expr for checks in env.deferred_runtime_asserts.values() for check in checks)
-    backed = _torch.backed_hints(env)
-    yield from (sympy.Eq(x, value, evaluate=False) for x, value in env.replacements.items() if x in backed)
-    for x in backed:
-        bounds = env.var_to_range[x]
-        yield from (sympy.Le(*pair, evaluate=False) for pair in ((bounds.lower, x), (x, bounds.upper)) if _finite(pair))
-
-
-def _finite(pair: tuple[Any, Any]) -> bool:
-    return any(isinstance(x, sympy.Integer) for x in pair)
 
 
 def _fakes(form: Form, point: Mapping[str, int], env: ShapeEnv) -> list[Any]:

@@ -6,7 +6,6 @@ import ast
 import inspect
 import linecache
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -17,11 +16,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
+from fxproof.verify.provenance import frames, modules, short_path
 from fxproof.verify.shapes.shape_env import shape_env_of
 
 Function = ast.FunctionDef | ast.Lambda
 
-_FRAME = re.compile(r'File "(.+)", line (\d+), in ')
 _RESUMED = re.compile(r"torch_dynamo_resume_in_.*_at_(\d+)")
 _VARIABLE = re.compile(r"[LG]\['(\w+)'\]((?:\.\w+|\[-?\d+\]|\['[^']*'\]|\.size\(\d+\))*)")
 _MEMBER = re.compile(r"\._(?:modules|parameters|buffers)\['(\w+)'\]")
@@ -46,21 +45,6 @@ class Name(NamedTuple):
     text: str
     place: Place | None  # None when the text only describes the symbol
     declared: Any = None  # the constraint that `mark_dynamic` or an export's `Dim` put on it
-
-
-@lru_cache(maxsize=1024)
-def short_path(file: str) -> str:
-    """From the package's root for a library, else from the working folder, so that records compare across machines."""
-    path = Path(file)
-    libraries = [root for root in sys.path if Path(root).name in ("site-packages", "dist-packages")]
-    roots = [root for root in (*libraries, str(Path.cwd()), *sys.path[:1]) if path.is_relative_to(root)]
-    return path.relative_to(roots[0]).as_posix() if roots else file
-
-
-def frames(node: fx.Node) -> list[tuple[str, int]]:
-    """Outermost first. Export makes up a frame for the nodes that it adds."""
-    found = _FRAME.findall(node.meta.get("stack_trace") or "")
-    return [(file, int(line)) for file, line in found if not file.startswith("torch/fx/")]
 
 
 @lru_cache(maxsize=32)
@@ -245,10 +229,6 @@ def _forwards(x: ast.AST) -> bool:
 
 def _root_modules(nodes: Iterable[fx.Node]) -> Iterator[tuple[str, Any]]:
     return (entry for node in nodes for entry in list(modules(node).values())[:1])
-
-
-def modules(node: fx.Node) -> dict[str, tuple[str, Any]]:
-    return node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
 
 
 def _from_data(gm: fx.GraphModule) -> Iterator[tuple[str, Name]]:

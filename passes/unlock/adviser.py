@@ -10,8 +10,8 @@ from torch.fx import GraphModule
 
 from fxproof.passes.attempts import Attempts, Limits
 from fxproof.passes.remarks import Outcome, Remark
-from fxproof.passes.unlock_names import Name, names_of
-from fxproof.passes.unlock_search import Search
+from fxproof.passes.unlock.names import Name, names_of
+from fxproof.passes.unlock.search import Search
 from fxproof.verify import Cause, Contract, Part
 from fxproof.verify.arith.printing import show
 from fxproof.verify.arith.terms import Bool, Term, symbols
