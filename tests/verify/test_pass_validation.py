@@ -13,8 +13,9 @@ from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
 from fxproof.verify import Cause, Part, Status, Verdict, validate_pass
 from fxproof.verify.shapes.shape_env import shape_env_of
+from fxproof.verify.snapshots import snapshot
 from fxproof.verify.validating import graph_validation
-from fxproof.verify.validating.pass_validation import snapshot, validate_graphs
+from fxproof.verify.validating.graph_validation import validate_graphs
 
 aten = torch.ops.aten
 
@@ -203,8 +204,9 @@ class TestWholeModels:
         return x
 
     @pytest.fixture(scope="class")
-    def gm(self):
-        return symbolic(lambda *args: self.model(*args), R(3, 5, dtype=torch.int64), R(11, 4), R(4, 4))
+    @classmethod
+    def gm(cls):
+        return symbolic(lambda *args: cls.model(*args), R(3, 5, dtype=torch.int64), R(11, 4), R(4, 4))
 
     def edited(self, gm, target, edit):
         after = snapshot(gm)

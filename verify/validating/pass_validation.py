@@ -30,8 +30,6 @@ from fxproof.verify.validating.held import state_of
 from fxproof.verify.validating.settling import RewriteVerdict, errors_as_unknown, refuted, unknown
 from fxproof.verify.verdict import Candidate, Cause, Contract, Part, Status
 
-__all__ = ["snapshot", "validate_graphs", "validate_pass"]
-
 _MODULE_PARAMETERS = ("gm", "graph_module", "module", "mod", "model", "fx_module")
 
 
