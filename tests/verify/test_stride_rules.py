@@ -13,10 +13,11 @@ from fxproof.verify.arith.terms import subterms, symbol
 from fxproof.verify.scope import Raises, Scope, Undecided
 from fxproof.verify.tensors import indices
 from fxproof.verify.tensors import layout as rules
+from fxproof.verify.tensors.tensor import Tensor, overwritten, view
 from fxproof.verify.verdict import Contract
 
 CPU, STORAGE = torch.device("cpu"), torch.zeros(4096)
-n, m = symbol("n"), symbol("m")
+n, m, k = map(symbol, "nmk")
 
 
 def layout(x):
@@ -47,7 +48,7 @@ def test_the_strides_of_new_tensors():
         y = drawn(
             rng, rng.choice([sizes, sizes, [rng.choice((1, size)) for size in sizes][rng.randrange(len(sizes)) :]])
         )
-        for operands in ((x, y), (y, x)):
+        for operands in ((x, y), (y, x), (x, x)):
             assert rules.pointwise_strides(tuple(sizes), [*map(layout, operands)]) == torch.mul(*operands).stride()
 
 
@@ -79,6 +80,7 @@ def test_a_view_of_sizes_that_may_be_1(sizes, transposed):
         at = lambda terms, point=point: [*map(Evaluator(dict(zip("nm", point))).value, terms)]
         expected = STORAGE.as_strided(at(x.sizes), at(x.strides)).view(at(sizes)).stride()
         assert rules.same_strides(at(sizes), tuple(at(strides)), expected), point
+        assert transposed or sizes[-1] != 1 or min(point) == 1 or at(strides)[-1] == expected[-1]
 
 
 def test_strides_that_are_not_known_decide_nothing():
@@ -100,7 +102,9 @@ def test_dims_in_and_out_of_range():
 
 
 @pytest.mark.parametrize(
-    "given", [[], [n >= 2], [m >= 2], [n <= m, m <= n], [n <= 0], [n <= -1], [n >= -1], [n >= 0]], ids=str
+    "given",
+    [[], [n >= 2], [m >= 2], [n <= m, m <= n], [n <= 0], [n <= -1], [n >= -1], [n >= 0], [n <= 1], [m <= 1]],
+    ids=str,
 )
 def test_arithmetic_on_sizes_that_the_premises_leave_open(given):
     with (scope := Scope(Premises(given), Contract.VALUE)).entered():
@@ -114,3 +118,31 @@ def test_arithmetic_on_sizes_that_the_premises_leave_open(given):
             assert all(value(x) == value(top // bottom) for (top, bottom), x in quotients.items() if value(bottom))
             assert all(map(value, scope.requirements.conditions)) == (a == b or 1 in (a, b))
             assert value(size) == (b if a == 1 else a) or not (a == b or 1 in (a, b))
+
+
+@pytest.mark.parametrize("strides", [(2, 2, 2, 2), (4, 1, 2, 2), (4, 2, 2, 2), (4, 1, 1, 1), (2, 1, 1, 1)], ids=str)
+@pytest.mark.parametrize("sizes", [(2, 1, 1, 1), (2, 2, 1, 1), (2, 1, 2, 1)], ids=str)
+def test_the_memory_format_that_ambiguous_strides_suggest(sizes, strides):
+    x, last = STORAGE.as_strided(sizes, strides), torch.zeros(sizes).to(memory_format=torch.channels_last)
+    for operands in ([x, x], [x, last]):
+        expected = torch.cat(operands, 1)
+        assert rules.suggested_strides(tuple(expected.shape), *map(layout, operands)) == expected.stride()
+
+
+def test_sizes_that_are_equal_or_1_only_by_the_premises():
+    with (scope := Scope(Premises([n >= 2, n <= m, m <= n, k <= 1, k >= 1]), Contract.VALUE)).entered():
+        assert rules.expanded_strides(rules.Layout((n, 1), (3, 5), torch.float32, CPU), (m, k)) == (3, 5)
+        indices.broadcast_sizes((2,), (n,))
+        assert scope.requirements.conditions
+
+
+def test_digits_of_different_numbers_do_not_give_one_back():
+    assert Evaluator({"n": 7, "m": 0}).value(indices.flatten((m, n % 3), (4, 3))) == 1
+
+
+def test_a_write_through_a_view_of_a_view():
+    base = Tensor(layout(STORAGE[:8]), lambda index: -1)
+    tail = view(base, (7,), (1,), lambda i: (i[0] + 1,), lambda i: (i[0] >= 1, (i[0] - 1,)))
+    evens = view(tail, (4,), (2,), lambda i: (2 * i[0],), lambda i: (i[0] % 2 == 0, (i[0] // 2,)))
+    element = overwritten(base, evens, lambda index: index[0])
+    assert [element((place,)) for place in range(8)] == [-1, 0, -1, 1, -1, 2, -1, 3]

@@ -144,7 +144,7 @@ def test_each_branch_of_a_lowered_graph_counts(before, after):
     [
         (lambda x: x * x.data, lambda x: x * x),
         (lambda x: (x * frozen(x), x > 0), lambda x: (x * (x * 1), x > 0)),
-        (lambda x: frozen(x) * frozen(x) * x, lambda x: x * 1 * frozen(x) * x),
+        (lambda x: x * frozen(x) * frozen(x), lambda x: x * (x * 1) * frozen(x)),
         (lambda x: (x * x.data, x > 0), lambda x: (x * x, x > 0)),
         (lambda x: x * x.data * x.data, lambda x: x * x.data * x),
         (lambda x: x * frozen(x), lambda x: x * (x * 1)),

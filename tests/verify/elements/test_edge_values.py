@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 
 import pytest
 import torch
@@ -19,7 +20,7 @@ from fxproof.verify.scope import NoMeaning, Scope
 from fxproof.verify.verdict import Contract
 
 HALF, ROUNDINGS = "float16", ("floor", "ceil", "trunc", "round")
-SIZES = (0.0, 2.0**-24, 0.5, 1.0, 2.5, 65504.0, math.inf)
+SIZES = (0.0, 2.0**-24, 0.5, 1.0, 2.0, 2.5, 65504.0, math.inf)
 EDGES = [sign * size for size in SIZES for sign in (1, -1)] + [math.nan]
 X, Y = symbol("x", HALF), symbol("y", HALF)
 
@@ -262,3 +263,57 @@ def test_a_cast_has_a_value_only_where_torchs_is_defined():
         assert [Values({"x": pick})(choice) for pick in (True, False)] == [1, 2]
         for a, b, greatest in itertools.product((False, True), repeat=3):
             assert values.extreme("", a, b, torch.bool, greatest=greatest) == (max if greatest else min)(a, b)
+
+
+def test_constants_are_folded_only_as_torch_would_compute_them():
+    with scope(nan_bits=True):
+        assert floats.rounded(65520, HALF) == math.inf
+        assert floats.convert(floats.constant(1 + 2**-11 + 2**-30, "float64"), HALF) is floats.constant(1, HALF)
+        assert floats.value_of(floats.add(*(floats.constant(n, HALF) for n in (math.inf, -math.inf)))) is None
+        assert floats.value_of(floats.convert(floats.constant(math.nan, HALF), "float32")) is None
+        assert floats.value_of(floats.add(*(floats.constant(n, floats.REAL) for n in (0.1, 0.2)))) is None
+        assert [floats.is_zero(floats.constant(n, HALF)) for n in (-0.0, 1)] == [True, False]
+        assert [integers.bitwise(op, 6, 3, "int8") for op in ("and", "or", "xor")] == [2, 7, 5]
+        assert integers.fits(-128, "int8") and not integers.fits(-129, "int8")
+        for a, b in itertools.product((False, True), repeat=2):
+            results = [op(a, b, torch.bool) for op in (values.add, values.mul, values.less)]
+            assert all(map(operator.is_, results, (a or b, a and b, a < b)))
+        p, q = symbol("p", BOOL), symbol("q", BOOL)
+        assert values.less(p, q, torch.bool) is and_(not_(p), q)
+        assert values.extreme("", p, q, torch.bool, greatest=False) is and_(p, q)
+        assert values.add(*[symbol("x", "float64")] * 2, torch.float64).name == "add"
+
+
+def test_roundings_and_bit_casts_that_only_look_removable():
+    with scope():
+        assert floats.div(symbol("x", "float64"), floats.constant(3, "float64")).name == "div"
+        narrowed = plain("convert", symbol("x", "float32"), sort=HALF)
+        assert floats.convert(plain("add", narrowed, narrowed), "float32").name == "convert"
+        assert floats.from_bits(floats.bits_of(X, "int16"), "bfloat16") is not X
+        assert floats.from_bits(integers.ranged("truncate", "int16", X), HALF) is not X
+
+
+def test_what_no_element_can_hold_has_no_meaning():
+    with scope(Contract.FAST):
+        for scalar in (1j, 2**63):
+            with pytest.raises(NoMeaning):
+                values.from_scalar(scalar, torch.int64)
+        with pytest.raises(NoMeaning):
+            values.reinterpret(symbol("x", floats.REAL), torch.float32, torch.int32)
+
+
+def test_bits_give_the_place_of_a_float():
+    with scope(nan_bits=True):
+        encoded = Ordinals()(floats.from_bits(symbol("n"), HALF))
+    for value in EDGES[:-1]:
+        bits = torch.tensor(value, dtype=torch.float16).view(torch.int16).item()
+        assert Evaluator({"n": bits}).value(encoded) == place(value, HALF, True)
+
+
+def test_bit_vectors_hold_the_greatest_quotient_and_leave_a_read_open():
+    with scope():
+        a, b = (values.unknown(f"{READ}{k}", torch.int8) for k in (0, 1))
+        element = values.unknown(f"{READ}2", torch.float16, 0)
+        for claim in (ite(eq(b, -1), a // b <= 127, True), eq(element, floats.constant(0, HALF))):
+            encode = BitPrecise(frozenset())
+            assert not Premises(()).entails(encode(claim), encode.facts).proved

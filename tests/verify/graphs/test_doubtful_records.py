@@ -322,3 +322,12 @@ def test_a_body_with_two_callers_is_plain_only_if_both_are():
         lambda x: neg(aten.slice.Tensor(x, 0, 0, 2)),
     )
     assert not is_proved(*map(both, bodies))
+
+
+def test_only_a_maximum_with_1_is_dropped_from_a_stride():
+    gm = exported(torch.neg, S)
+    (x,) = gm.graph.find_nodes(op="placeholder")
+    size = x.meta["val"].size(0) - 1
+    with x.meta["val"].fake_mode:
+        x.meta["val"] = torch.empty_strided((size, size), (torch.sym_max(2, size), 1))
+    assert Rewriter(gm, "value").layout(x).strides[0].op == "max"

@@ -212,3 +212,12 @@ def test_what_a_meaning_is_told_about_sizes():
         rounds_by_layout()
         rounds_by_layout(False)
         assert scope.requirements.rounds_by_layout
+
+
+def test_the_sizes_of_a_call_that_feeds_an_assertion_do_not_rest_on_it():
+    gm = asserting(lambda x: torch.randperm(x.size(0)).max() < 5)
+    after = snapshot(gm)
+    (draw,) = calls(after, aten.randperm.default)
+    with after.graph.inserting_before(draw):
+        draw.update_arg(0, after.graph.call_function(torch.sym_min, (draw.args[0], 5)))
+    assert not prove_equivalent(gm, after, premises_of(gm)).proved

@@ -95,12 +95,13 @@ def test_a_plan_is_stale_after_every_edit():
             rewriter.apply(stale)
 
 
-def test_a_size_is_built_as_it_was_proved():
+@pytest.mark.parametrize("start", [lambda n: -n, lambda n: -(n // 2) - (n - n // 2)])
+def test_a_size_is_built_as_it_was_proved(start):
     gm = unguarded(on(clone, neg), [V])
     with Rewriter(gm, "value") as rewriter:
         x, copy, *_ = gm.graph.nodes
         (n,) = rewriter.layout(x).sizes
-        plan = rewriter.plan({copy: Call(aten.slice.Tensor, Call(aten.cat.default, [x, x]), 0, -n)})
+        plan = rewriter.plan({copy: Call(aten.slice.Tensor, Call(aten.cat.default, [x, x]), 0, start(n))})
         assert rewriter.prove(plan).proved
         rewriter.apply(plan)
     gm.recompile()
