@@ -19,7 +19,7 @@ from fxproof.passes.remarks import Audit, Outcome, Remark
 from fxproof.verify import Cause, Contract, Status, Verdict
 from fxproof.verify.arith.solver import cpu_seconds
 from fxproof.verify.graphs.tracing_gaps import is_plain_body
-from fxproof.verify.rewriting import Rewriter
+from fxproof.verify.rewriting import Plan, Rewriter
 from fxproof.verify.shapes.shape_env import is_exported
 from fxproof.verify.snapshots import attribute, in_order
 
@@ -181,8 +181,11 @@ class _Run:
                 continue
             for observer in self.watching:
                 observer.attempted(remark, self.rewriter)
+            plan = remark.attempt.plan
+            if remark.ruling is not None:  # only a failed proof is looked into later, and plans are most of the memory
+                remark.attempt = remark.attempt._replace(plan=None)
             if remark.ruling is Outcome.APPLIED:
-                return self._apply(remark)
+                return self._apply(remark, plan)
             if remark.verdict.cause is Cause.BUDGET and remark.verdict.obligation:
                 self.exhausted.add(id(remark.verdict))  # a repeat is remembered, and costs nothing
             if remark.ruling is Outcome.ERROR:
@@ -194,8 +197,7 @@ class _Run:
             self.skips[node] = [*kept, *skips.values()]
         return []
 
-    def _apply(self, remark: Remark) -> list[Node]:
-        plan = remark.attempt.plan
+    def _apply(self, remark: Remark, plan: Plan) -> list[Node]:
         operands = dict.fromkeys(x for node in plan.removed for x in node.all_input_nodes)
         output = self.gm.graph.output_node() if self.rewriter.is_exported else None
         returned = _leaves(output) if any(map(is_returned, plan.replacements)) else []
