@@ -31,7 +31,7 @@ TRIALS, MOST_DRAWS, LARGEST_SIZE = 100, 1000, 32
 
 
 def ours(pair: Pair) -> str:
-    contract = "exact" if pair.name.startswith("kernel_") else "value"  # these differ only in a kernel's rounding
+    contract = "exact" if pair.witness and pair.name.startswith("kernel_") else "value"  # which differ only in rounding
     return validate(pair.before, pair.after, pair.example(), contract).status
 
 
