@@ -91,9 +91,9 @@ class Metadata:
 
     def _may_depend_on_data(self, form: Form, results: Any) -> bool:
         """A trace on real tensors has no ShapeEnv, and records the sizes that the example's elements gave."""
-        if self.shape_env or not isinstance(form.op, OpOverload) or results is None or form.in_place:
+        if self.shape_env or results is None or form.in_place:
             return False
-        return self._inferred_once(form) is _MISSING
+        return not isinstance(form.op, OpOverload) or self._inferred_once(form) is _MISSING
 
     def _inferred_once(self, form: Form) -> Any:
         if form not in self._inferred:

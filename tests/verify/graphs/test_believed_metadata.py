@@ -34,6 +34,7 @@ def positives(x: torch.Tensor) -> torch.Tensor:
         lambda x: x.long().bincount()[:4] * 2,
         lambda x: x.nonzero()[:3] * 2,
         lambda x: positives(x)[:3] * 2,
+        lambda x: torch.cond(x.sum() > 0, lambda y: y[y > 0] * 1, lambda y: y[y > 1] * 2, (x,))[:3] * 2,
     ],
 )
 def test_a_trace_on_real_tensors_records_sizes_that_depend_on_data(fn):
