@@ -4,26 +4,14 @@ import io
 
 import pytest
 import torch
+from exporting import exported
 from pair import differ
-from torch.export import Dim, export
+from torch.export import Dim
 
 from fxproof.passes import optimize
 from fxproof.verify import Facts
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
-
-
-class Wrapped(torch.nn.Module):
-    def __init__(self, fn):
-        super().__init__()
-        self.fn = fn
-
-    def forward(self, *args):
-        return self.fn(*args)
-
-
-def exported(fn, *args, dims=None):
-    return export(Wrapped(fn), args, dynamic_shapes=dims and (dims,))
 
 
 def reloaded(program):

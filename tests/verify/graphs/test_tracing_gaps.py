@@ -5,6 +5,7 @@ import operator
 import pytest
 import torch
 import torch.nn.functional as F
+from exporting import exported
 from pair import differ
 from torch._higher_order_ops.map import map as mapped
 from torch.export import Dim, export
@@ -17,21 +18,8 @@ aten, R = torch.ops.aten, torch.randn
 BATCH = {0: Dim("batch")}
 
 
-class Wrapped(torch.nn.Module):
-    def __init__(self, fn):
-        super().__init__()
-        self.fn = fn
-
-    def forward(self, *args):
-        return self.fn(*args)
-
-
 def traced(fn, *args):
     return make_fx(fn, tracing_mode="symbolic")(*args)
-
-
-def exported(fn, *args, dims=None, **options):
-    return export(Wrapped(fn), args, dynamic_shapes=dims and (dims,), **options)
 
 
 def optimized(program):
